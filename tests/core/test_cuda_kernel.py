@@ -36,11 +36,11 @@ def declared(source):
     return parameters.declared(built.ptx, built.symbols["scale<float>"])
 
 
-def test_parameters_lie_where_c_puts_them(declared):
+def test_parameters_have_their_c_types(declared):
     packed = parameters.pack("scale", declared, [None, None, True, 2, -5, 2**40, 0.5])
-    assert packed == struct.pack("@PP?fiqd", 0, 0, True, 2.0, -5, 2**40, 0.5)
+    assert packed == list(map(struct.pack, "PP?fiqd", [0, 0, True, 2.0, -5, 2**40, 0.5]))
     exact = [None, None, True, 2, ctypes.c_uint32(2**31), 0, 0]
-    assert parameters.pack("scale", declared, exact)[24:28] == b"\0\0\0\x80"
+    assert parameters.pack("scale", declared, exact)[4] == b"\0\0\0\x80"
 
 
 @pytest.mark.parametrize(("n", "error"), [(2**31, UnsupportedError), (1.5, TypeError)])

@@ -4,13 +4,16 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from ctypes import byref, c_char_p, c_int, c_size_t, c_uint, c_void_p
+from collections.abc import Sequence
+from ctypes import byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
 
 from kprof.errors import TargetError
 
 _MAX_DYNAMIC_SHARED_BYTES = 8  # a CUfunction_attribute
-_BUFFER_POINTER, _BUFFER_SIZE, _END = 1, 2, 0  # keys in cuLaunchKernel's `extra`
-_Extra = c_void_p * 5
+_UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}  # a CUtensorMapDataType for each size in bytes
+_SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}  # CUtensorMapSwizzle
+_PROMOTE_TO_128_BYTES = 2  # a CUtensorMapL2promotion
+_MAP_BYTES = 128
 
 
 class LoadedFunction:
@@ -30,32 +33,54 @@ class LoadedFunction:
         )
         self._symbol = symbol
 
+    def set_context(self) -> None:
+        """A thread that has made no CUDA call yet, such as a new one of autograd's, has none."""
+        _library().cuCtxSetCurrent(self._context)
+
     def launch(
         self,
         grid: tuple[int, int, int],
         block: tuple[int, int, int],
         shared_bytes: int,
         stream: int,
-        parameters: bytes,
+        parameters: Sequence[bytes],
     ) -> None:
         driver = _library()
-        # A thread that has made no CUDA call yet, such as a new one of autograd's, has no context.
-        driver.cuCtxSetCurrent(self._context)
+        self.set_context()
         if shared_bytes > self._allowed_shared_bytes:
             _check(
                 driver.cuFuncSetAttribute(self._function, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes),
                 f"give {self._symbol} {shared_bytes} bytes of shared memory",
             )
             self._allowed_shared_bytes = shared_bytes
-        buffer, size = ctypes.create_string_buffer(parameters), c_size_t(len(parameters))
-        extra = _Extra(
-            _BUFFER_POINTER, ctypes.addressof(buffer), _BUFFER_SIZE, ctypes.addressof(size), _END
-        )
+        # The driver lays them out: where one aligned to 64 bytes lies depends on the architecture.
+        pointers = (c_char_p * len(parameters))(*parameters)
         status = driver.cuLaunchKernel(
-            self._function, *grid, *block, shared_bytes, stream, None, extra if parameters else None
+            self._function, *grid, *block, shared_bytes, stream, pointers, None
         )
         if status:
             _check(status, f"launch {self._symbol} with grid {grid} and block {block}")
+
+
+@functools.lru_cache(maxsize=1024)
+def encode_tensor_map(
+    address: int,
+    element_bytes: int,
+    sizes: tuple[int, ...],
+    strides_bytes: tuple[int, ...],
+    box: tuple[int, ...],
+    swizzle_bytes: int,
+) -> bytes:
+    """Return a `CUtensorMap`. Axes come innermost first."""
+    rank, room = len(sizes), ctypes.create_string_buffer(2 * _MAP_BYTES)
+    start = -ctypes.addressof(room) % _MAP_BYTES
+    status = _library().cuTensorMapEncodeTiled(
+        byref(room, start), _UNSIGNED_TYPES[element_bytes], rank, c_void_p(address),
+        (c_uint64 * rank)(*sizes), (c_uint64 * rank)(*strides_bytes[1:]), (c_uint * rank)(*box),
+        (c_uint * rank)(*[1] * rank), 0, _SWIZZLES[swizzle_bytes], _PROMOTE_TO_128_BYTES, 0,
+    )  # fmt: skip
+    _check(status, f"describe tiles of {box[::-1]} in a tensor of {sizes[::-1]} to TMA")
+    return room.raw[start : start + _MAP_BYTES]
 
 
 @functools.cache

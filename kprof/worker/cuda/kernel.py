@@ -21,6 +21,7 @@ from kprof.records.gpus import MAX_GRID, grid_error
 from kprof.worker import launches
 from kprof.worker.compat.torch.cuda import stream_getter
 from kprof.worker.cuda import driver, nvrtc, parameters
+from kprof.worker.cuda.tensor_map import TensorMap
 from kprof.worker.launches import Dims
 from kprof.worker.sources.cuda import CUDA
 
@@ -112,7 +113,8 @@ class CudaKernel:
         if _handlers:
             _handlers[-1](call)
             return
-        devices = {value.get_device() for value in values if isinstance(value, torch.Tensor)}
+        tensors = (value.base if isinstance(value, TensorMap) else value for value in values)
+        devices = {value.get_device() for value in tensors if isinstance(value, torch.Tensor)}
         if -1 in devices or len(devices) > 1:
             raise UnsupportedError(
                 f"{self._name} is a CUDA kernel: its tensors must be on one GPU."
@@ -128,6 +130,7 @@ class CudaKernel:
         key = (device, call.block, call.shared_bytes, *call.macros.items())
         if (loaded := self._loaded.get(key)) is None:
             loaded = self._loaded[key] = _LoadedBuild(call, device)
+        loaded.function.set_context()  # encoding a tensor map needs one
         packed = parameters.pack(call.name, loaded.parameters, call.values)
         launch = launches.Launch(
             loaded.kernel, call.grid, call.values, loaded.function.launch, launches.is_autotuning()

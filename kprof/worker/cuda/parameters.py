@@ -9,33 +9,30 @@ from typing import Any
 
 from kprof.errors import UnsupportedError
 from kprof.read.ptx import read_module
+from kprof.worker.cuda.tensor_map import TensorMap
 
 
 @dataclass(frozen=True)
 class ParameterSlot:
-    """Where one parameter lies in the buffer that a kernel is launched with."""
+    """The type of one of a kernel's parameters."""
 
     kind: str  # `f`, `u`, `s` or `b` as in PTX, or `struct`
-    offset_bytes: int
     size_bytes: int
 
 
 def declared(ptx: str, symbol: str, floating: Sequence[bool] = ()) -> tuple[ParameterSlot, ...]:
     """A kernel's parameters. `floating` is from the source: some PTX has a float as plain bits."""
     slots: list[ParameterSlot] = []
-    end = 0
     for param in read_module(ptx).functions[symbol].params:
         kind = "f" if param.type[0] == "b" and any(floating[len(slots) :][:1]) else param.type[0]
-        offset = end + -end % param.align_bytes
-        slots.append(ParameterSlot("struct" if param.is_array else kind, offset, param.size_bytes))
-        end = offset + param.size_bytes
+        slots.append(ParameterSlot("struct" if param.is_array else kind, param.size_bytes))
     return tuple(slots)
 
 
-def pack(kernel: str, parameters: Sequence[ParameterSlot], values: Sequence[Any]) -> bytes:
+def pack(kernel: str, parameters: Sequence[ParameterSlot], values: Sequence[Any]) -> list[bytes]:
     if len(values) != len(parameters):
         raise TypeError(f"{kernel} takes {len(parameters)} arguments, not {len(values)}")
-    packed = b""
+    packed = []
     for position, (parameter, value) in enumerate(zip(parameters, values, strict=True), 1):
         try:
             data = _bytes(parameter, value)
@@ -46,13 +43,15 @@ def pack(kernel: str, parameters: Sequence[ParameterSlot], values: Sequence[Any]
             ) from None
         if data is None or len(data) != parameter.size_bytes:
             raise TypeError(f"argument {position} of {kernel} cannot be a {type(value).__name__}")
-        packed = packed.ljust(parameter.offset_bytes, b"\0") + data
+        packed.append(data)
     return packed
 
 
 def _bytes(parameter: ParameterSlot, value: Any) -> bytes | None:
     if value is None or hasattr(value, "data_ptr"):
         return struct.pack("<Q", 0 if value is None else value.data_ptr())
+    if isinstance(value, TensorMap):
+        return value.encoded()
     if not isinstance(value, (int, float)):
         return bytes(memoryview(value))  # a ctypes or numpy value says its own type
     if parameter.kind == "f" or (parameter.kind == "b" and isinstance(value, float)):

@@ -20,9 +20,10 @@ from kprof.worker.compat.torch.modes import modes_off
 from kprof.worker.cuda import kernel as cuda
 from kprof.worker.cuda import parameters
 from kprof.worker.cuda.kernel import Call
+from kprof.worker.cuda.tensor_map import TensorMap
 from kprof.worker.emulation.checker import PtxChecker
 from kprof.worker.emulation.tensors import TensorBuffers
-from kprof.worker.extents import extent_of
+from kprof.worker.extents import extent_of, tensors_in
 from kprof.worker.frames import launch_site
 from kprof.worker.host.modules import max_threads
 from kprof.worker.interpreter import partial, refusals
@@ -49,8 +50,8 @@ class CudaKernelChecker:
             self._builds[key] = kernel, cuda.parameter_slots(call, kernel)
         kernel, slots = self._builds[key]
         with modes_off():
-            packed = parameters.pack(call.name, slots, call.values)
-        given = [packed[slot.offset_bytes :][: slot.size_bytes] for slot in slots]
+            values = [v.emulated() if isinstance(v, TensorMap) else v for v in call.values]
+            given = parameters.pack(call.name, slots, values)
         with _GUARD:
             if refusal := self._resources_error(call, kernel):
                 self._refuse(call, refusal)
@@ -74,7 +75,7 @@ class CudaKernelChecker:
             self._variables[kernel.ptx] = lay_out(kernel.ptx, {})
         variables = self._variables[kernel.ptx]
         pairs = zip(kernel.argument_names, call.values, strict=True)
-        tensors = {name: value for name, value in pairs if isinstance(value, torch.Tensor)}
+        tensors = dict(named for pair in pairs for named in tensors_in(*pair))
         buffers = TensorBuffers(_TensorFinder(list(tensors.values())).tensor_at)
         moved, placed = buffers.moved(given)
         with modes_off():

@@ -1,0 +1,44 @@
+"""A kernel argument that describes a tensor to Hopper's copy engine, the TMA."""
+
+from __future__ import annotations
+
+import struct
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from kprof.worker.cuda import driver
+
+if TYPE_CHECKING:
+    import torch
+
+
+@dataclass
+class TensorMap:
+    """Passed as a `const __grid_constant__ CUtensorMap`, for copies of tiles of shape `box`.
+
+    `box` has the tensor's axes, and the last must be contiguous. A kernel gives coordinates in the
+    opposite order. What lies outside the tensor is read as zeros, and is not written.
+    """
+
+    base: torch.Tensor
+    box: tuple[int, ...]
+    swizzle_bytes: int = 128  # 0, 32, 64 or 128
+
+    def encoded(self) -> bytes:
+        """Return the map as the driver writes it for a GPU."""
+        address, size = self.base.data_ptr(), self.base.element_size()
+        return driver.encode_tensor_map(address, size, *self._axes(), self.swizzle_bytes)
+
+    def emulated(self) -> bytes:
+        """Return the map as `kprof.emulator.tensor_maps` reads it."""
+        sizes, strides_bytes, box = ((*values, 0, 0, 0, 0)[:5] for values in self._axes())
+        kind = (len(self.box), self.base.element_size(), self.swizzle_bytes, 1)
+        return struct.pack("<6q10I4B36x", self.base.data_ptr(), *strides_bytes, *sizes, *box, *kind)
+
+    def _axes(self) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
+        """Return the sizes, the strides in bytes and the box, innermost axis first."""
+        sizes, width = tuple(self.base.shape)[::-1], self.base.element_size()
+        # An axis of length 1 may have any stride in PyTorch, but the hardware checks it.
+        outer = zip(sizes[1:], self.base.stride()[-2::-1], strict=True)
+        strides_bytes = (width, *(16 if size == 1 else stride * width for size, stride in outer))
+        return sizes, strides_bytes, tuple(self.box)[::-1]
