@@ -1,0 +1,1 @@
+"""The catalogue beside its peers, at shapes drawn at random from what models use."""
