@@ -71,6 +71,19 @@ __device__ __forceinline__ void load_tile(unsigned to, const TensorMap& map, uns
       : "memory");
 }
 
+// The same in im2col mode: what one tap sees from a run of a filter's positions. The run starts at
+// (left, top), and wraps around rows and images.
+__device__ __forceinline__ void load_pixels(unsigned to, const TensorMap& map, unsigned barrier,
+                                            int channel, int left, int top, int image,
+                                            unsigned short tap_col, unsigned short tap_row) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.im2col.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], {%7, %8};" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(channel), "r"(left), "r"(top), "r"(image), "h"(tap_col),
+      "h"(tap_row)
+      : "memory");
+}
+
 __device__ __forceinline__ void store_tile(const TensorMap& map, unsigned from, int x, int y, int z,
                                            int w) {
   asm volatile(
@@ -166,10 +179,14 @@ __device__ __forceinline__ void pin(unsigned (&values)[COUNT]) {
 #define MORE_SUMS(...) , SUMS(__VA_ARGS__)
 
 // A descriptor's upper half says that groups of eight rows are 1024 bytes apart, and swizzled.
-#define SET_UP(B, ADD, ...)                                                                   \
+// A kernel with shorter rows defines its own.
+#ifndef ROW_LAYOUT
+#define ROW_LAYOUT "0x40000040"
+#endif
+#define SET_UP(B, ADD, ...)                                                                 \
   "{ .reg .pred add; .reg .b64 a, b; setp.ne.b32 add, %" #ADD ", 0; mov.b64 b, {%" #B ", " \
-  "0x40000040};\n"
-#define SET_UP_A(B, ADD, ALONG_N, A, ...) "mov.b64 a, {%" #A ", 0x40000040};\n"
+  ROW_LAYOUT "};\n"
+#define SET_UP_A(B, ADD, ALONG_N, A, ...) "mov.b64 a, {%" #A ", " ROW_LAYOUT "};\n"
 #define FROM_SHARED(B, ADD, ALONG_N, ...) "}, a, b, add, 1, 1, 0, %" #ALONG_N "; }"
 #define FROM_REGISTERS(B, ADD, ALONG_N, A0, A1, A2, A3, ...) \
   "}, {%" #A0 ", %" #A1 ", %" #A2 ", %" #A3 "}, b, add, 1, 1, %" #ALONG_N "; }"

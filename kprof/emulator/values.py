@@ -57,6 +57,8 @@ def read_as(values: Array, dtype: DType) -> Array:
 
 def literal(text: str, dtype: DType) -> Array | None:
     """Return a number that is written in an instruction, or None for a name."""
+    if re.fullmatch(r"~\d+", text):
+        text = str(~int(text[1:]))
     if not re.match(r"-?\d", text):
         return None
     if text[:2].lower() in ("0f", "0d"):

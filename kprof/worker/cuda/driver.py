@@ -72,14 +72,52 @@ def encode_tensor_map(
     swizzle_bytes: int,
 ) -> bytes:
     """Return a `CUtensorMap`. Axes come innermost first."""
-    rank, room = len(sizes), ctypes.create_string_buffer(2 * _MAP_BYTES)
+    rank = len(sizes)
+    tile = ((c_uint * rank)(*box), (c_uint * rank)(*[1] * rank))
+    return _encode("Tiled", address, element_bytes, sizes, strides_bytes, tile, swizzle_bytes)
+
+
+@functools.lru_cache(maxsize=1024)
+def encode_im2col_map(
+    address: int,
+    element_bytes: int,
+    sizes: tuple[int, ...],
+    strides_bytes: tuple[int, ...],
+    box: tuple[int, ...],
+    swizzle_bytes: int,
+    walk: tuple[tuple[int, ...], ...],
+) -> bytes:
+    """Return a `CUtensorMap` in im2col mode. `walk` is the two corners and the steps."""
+    first, last, steps = walk
+    corners = ((c_int * len(corner))(*corner) for corner in (first, last))
+    run = (*corners, *box, (c_uint * len(sizes))(1, *steps, 1))
+    return _encode("Im2col", address, element_bytes, sizes, strides_bytes, run, swizzle_bytes)
+
+
+def _encode(
+    mode: str,
+    address: int,
+    element_bytes: int,
+    sizes: tuple[int, ...],
+    strides_bytes: tuple[int, ...],
+    tile: tuple[object, ...],
+    swizzle_bytes: int,
+) -> bytes:
+    driver, rank, version = _library(), len(sizes), c_int()
+    room = ctypes.create_string_buffer(2 * _MAP_BYTES)
     start = -ctypes.addressof(room) % _MAP_BYTES
-    status = _library().cuTensorMapEncodeTiled(
+    status = getattr(driver, f"cuTensorMapEncode{mode}")(
         byref(room, start), _UNSIGNED_TYPES[element_bytes], rank, c_void_p(address),
-        (c_uint64 * rank)(*sizes), (c_uint64 * rank)(*strides_bytes[1:]), (c_uint * rank)(*box),
-        (c_uint * rank)(*[1] * rank), 0, _SWIZZLES[swizzle_bytes], _PROMOTE_TO_128_BYTES, 0,
+        (c_uint64 * rank)(*sizes), (c_uint64 * rank)(*strides_bytes[1:]), *tile,
+        0, _SWIZZLES[swizzle_bytes], _PROMOTE_TO_128_BYTES, 0,
     )  # fmt: skip
-    _check(status, f"describe tiles of {box[::-1]} in a tensor of {sizes[::-1]} to TMA")
+    _check(status, f"describe tiles of a tensor of {sizes[::-1]} to TMA")
+    # Drivers up to CUDA 13.1 set a bit that is safe only in tensors of 128 KiB and more.
+    driver.cuDriverGetVersion(byref(version))
+    axes = zip(sizes, strides_bytes, strict=True)
+    span_bytes = element_bytes + sum((size - 1) * stride for size, stride in axes)
+    if span_bytes < 128 * 1024 and version.value <= 13010:
+        (c_uint64 * 2).from_buffer(room, start)[1] &= ~(1 << 21)
     return room.raw[start : start + _MAP_BYTES]
 
 

@@ -32,7 +32,7 @@ class TensorMap:
     def emulated(self) -> bytes:
         """Return the map as `kprof.emulator.tensor_maps` reads it."""
         sizes, strides_bytes, box = ((*values, 0, 0, 0, 0)[:5] for values in self._axes())
-        kind = (len(self.box), self.base.element_size(), self.swizzle_bytes, 1)
+        kind = (self.base.ndim, self.base.element_size(), self.swizzle_bytes, 1)
         return struct.pack("<6q10I4B36x", self.base.data_ptr(), *strides_bytes, *sizes, *box, *kind)
 
     def _axes(self) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
@@ -42,3 +42,25 @@ class TensorMap:
         outer = zip(sizes[1:], self.base.stride()[-2::-1], strict=True)
         strides_bytes = (width, *(16 if size == 1 else stride * width for size, stride in outer))
         return sizes, strides_bytes, tuple(self.box)[::-1]
+
+
+@dataclass
+class Im2colMap(TensorMap):
+    """A map of (batch, height, width, channels), whose `box` is a run's pixels and its channels.
+
+    A run walks over each image in `steps`: from `first`, which counts from the top left pixel, to
+    `last`, which counts from the bottom right one. All three are (down, across).
+    """
+
+    first: tuple[int, int] = (0, 0)
+    last: tuple[int, int] = (0, 0)
+    steps: tuple[int, int] = (1, 1)
+
+    def encoded(self) -> bytes:
+        address, size = self.base.data_ptr(), self.base.element_size()
+        walk = (self.first[::-1], self.last[::-1], self.steps[::-1])
+        return driver.encode_im2col_map(address, size, *self._axes(), self.swizzle_bytes, walk)
+
+    def emulated(self) -> bytes:
+        walk = struct.pack("<6h24x", *self.first[::-1], *self.last[::-1], *self.steps[::-1])
+        return super().emulated()[: -len(walk)] + walk
