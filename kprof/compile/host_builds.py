@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from kprof.analyse.advice.symptom import abridged
 from kprof.capture.draft import Draft
 from kprof.compile.files.context import short_id
 from kprof.compile.files.module import uses_dynamic_shared
@@ -67,15 +68,16 @@ class HostBuilds:
         for build in builds:
             by_kernel.setdefault(build.kernel, []).append(build)
         kept: set[str] = set()
-        for name, own in by_kernel.items():
+        for own in by_kernel.values():
             if len(own) > _MOST_LAUNCHES:
                 firsts = {_size(build): build for build in reversed(own)}
                 own = [firsts[size] for size in sorted(firsts)[-_MOST_LAUNCHES:]]
-                self._draft.note(
-                    f"{name} was launched with many different arguments. Of each size the first "
-                    f"is shown, up to the {_MOST_LAUNCHES} largest."
-                )
             kept.update(build.id for build in own)
+        if cut := [build.kernel for build in builds if build.id not in kept]:
+            self._draft.note(
+                f"There were many different launches of {abridged(cut)}. Of each size the first "
+                f"is shown, up to the {_MOST_LAUNCHES} largest."
+            )
         return [build for build in builds if build.id in kept]
 
     def unlaunched(self, launches: Sequence[Build]) -> list[Build]:
