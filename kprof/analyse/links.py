@@ -43,6 +43,7 @@ class Linked:
     facts: Facts | None = None
     samples: int = 0
     sass_of_ptx: dict[int, int] = field(default_factory=dict)  # the first row of each
+    calling_lines: dict[Location, str] = field(default_factory=dict)
 
     @property
     def stages(self) -> list[str]:
@@ -96,6 +97,7 @@ def link(
         code = code_of(capture, build)
         linked.compiled = {s: Listing(s, code.rows(s)) for s in code.stages if s != "source"}
         linked.facts, own = code.facts, code.rows("source")
+        linked.calling_lines = calling_lines(capture, build)
         if sass := linked.compiled.get("sass"):
             live = code.live_registers if is_decoded(build.arch) else {}
             sass.live = {
@@ -120,6 +122,18 @@ def link(
     for listing in (*linked.sources.values(), *linked.compiled.values()):
         listing.hot = _hot(listing, linked)
     return linked
+
+
+def calling_lines(capture: Capture, build: Build) -> dict[Location, str]:
+    """Return the model's lines that were fused into a build, or else the line that launched it.
+
+    Each has its text, if the capture holds the file.
+    """
+    texts = {}
+    for at in build.origins or filter(None, [build.launched_at]):
+        lines = (capture.source(at.file) or "").split("\n")
+        texts[at] = "".join(lines[at.line - 1 : at.line]).strip()
+    return texts
 
 
 def _profiled_row(sampled: InstructionSamples) -> Row:

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from kprof.analyse.code import code_of
+from kprof.analyse.links import calling_lines
 from kprof.capture.capture import Capture
-from kprof.records.build import Build
+from kprof.records.build import Build, Location
 from kprof.records.code import Access, Buffer, Facts, StackUse
 from kprof.records.codec import encode
 from kprof.records.gpus import ARCHS, base_arch
@@ -41,16 +42,19 @@ def render_build(
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="bold", no_wrap=True)
     grid.add_column(overflow="fold")
-    sections = time_details(build, measured_ns) | details(build, code_of(capture, build).facts)
+    sections = time_details(build, measured_ns)
+    sections |= details(build, code_of(capture, build).facts, calling_lines(capture, build))
     for name, lines in sections.items():
         grid.add_row(name, plain("\n".join(lines)))
     yield grid
 
 
-def details(build: Build, facts: Facts) -> dict[str, list[str]]:
+def details(build: Build, facts: Facts, callers: Mapping[Location, str]) -> dict[str, list[str]]:
     """Return the lines of text under each heading that has any."""
     loop = facts.inner_loop
+    calls = [f"{place(at.file, at.line)}  {text}".rstrip() for at, text in callers.items()]
     sections = {
+        "fused from" if build.origins else "launched at": _cut(calls),
         "registers": _registers(build, facts),
         "spills": _spills(build, facts),
         "stack": _stack(build, facts),

@@ -1,6 +1,7 @@
 """`torch.compile` with no GPU. `benchmarks/exactness.py` compares it with a real run."""
 
 import itertools
+import re
 from pathlib import Path
 
 import pytest
@@ -9,9 +10,11 @@ from rich.console import Console
 from torch.fx.experimental.proxy_tensor import make_fx
 
 import kprof
+from kprof.analyse.links import link
 from kprof.capture.capture import Capture
 from kprof.records.finding import Finding
 from kprof.records.gpus import find_gpu
+from kprof.tui.draw.inspector import inspect
 from kprof.views.findings import render
 from kprof.worker.compat.torch.fake.attention import choose_kernel
 from kprof.worker.virtual import virtual_gpu
@@ -70,6 +73,14 @@ def test_both_are_printed(ran, line, cli):
     shown = " ".join(cli("show", ran.json["capture"]).out.split())
     assert f"Graph break at compiled.py:{line('breaks')}" in shown
     assert f"compiled.py:{line('scales')},{line('squashes')}" in shown and "~8" in shown
+
+
+def test_the_inspector_has_the_text_of_the_models_lines(ran, line):
+    capture = kprof.load(ran.json["capture"])
+    linked = link(capture, capture.build(builds(ran, "poi_fused_mul_tanh")[0]["id"]))
+    drawn = inspect(linked, linked.compiled["sass"], 0, 120)
+    shown = "\n".join("".join(text for text, _ in row) for row in drawn)
+    assert re.search(rf"compiled.py:{line('squashes')} .*tanh", shown.partition("fused from")[2])
 
 
 def test_what_depends_on_timing_is_inexact(ran):

@@ -122,7 +122,7 @@ def _about_kernel(linked: Linked, width: int) -> list[Line]:
         return []
     return [
         [*fit([(f" {name}" * (at == 0), "muted")], _LABEL_CELLS), *line]
-        for name, texts in details(linked.build, linked.facts).items()
+        for name, texts in details(linked.build, linked.facts, linked.calling_lines).items()
         if name != "layouts"
         for at, line in enumerate(wrap("\n".join(texts), width - _LABEL_CELLS))
     ]

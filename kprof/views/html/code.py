@@ -127,7 +127,7 @@ class CodeSection:
         about = Html()
         if linked.build and linked.facts:
             sections = time_details(linked.build, self._measured_ns.get(linked.build.id))
-            sections |= details(linked.build, linked.facts)
+            sections |= details(linked.build, linked.facts, linked.calling_lines)
             facts = ((name, "\n".join(said)) for name, said in sections.items())
             about = tag("div", pairs(facts), occupancy_curves(linked.build), class_="about")
         stages, code = tag("div", *buttons, class_="stages"), tag("div", *panes, class_="panes")
