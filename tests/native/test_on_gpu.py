@@ -17,6 +17,7 @@ LAUNCHES = [
     ("captured", (5, 1, 1), (32, 1, 1), 0),
     ("last", (1, 1, 1), (1, 1, 1), 0),
 ]
+COMMANDS = {"ir": ["--run"], "nsys": [], "ncu": ["--kernel", "*by_*"]}
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +28,8 @@ def folder(tmp_path_factory):
 @pytest.fixture(scope="module")
 def run(kprof_in, folder):
     def run(command, *args, code=0):
-        env = {name: str(folder / "users") for name in ("TORCH_EXTENSIONS_DIR", "CUPY_CACHE_DIR")}
+        caches = ("TORCH_EXTENSIONS_DIR", "CUPY_CACHE_DIR", "CUTE_DSL_CACHE_DIR")
+        env = dict.fromkeys(caches, str(folder / "users"))
         ran = kprof_in(folder, command, "--json", *args, code=code, env=env, gpu=True)
         return kprof.load(ran.json["capture"]), ran.err
 
@@ -36,6 +38,14 @@ def run(kprof_in, folder):
 
 def source_line(capture, file, line):
     return capture.source(file).splitlines()[line - 1]
+
+
+def check_links(command, capture):
+    """What the tool measured leads to every build, and ncu's rows to lines of their source."""
+    rows = {"nsys": capture.configs, "ncu": capture.profiles}.get(command)
+    assert rows is None or {row.build for row in rows} == {build.id for build in capture.builds}
+    for profile in capture.profiles:
+        assert capture.build(profile.build).file in {row.file for row in profile.lines}
 
 
 @pytest.fixture(scope="module")
@@ -84,16 +94,48 @@ def test_under_ncu_counters_lead_to_the_build_and_its_lines(run, program):
     assert any("+= a *" in source_line(capture, row.file, row.line) for row in profile.lines)
 
 
-def test_kernels_that_are_compiled_during_the_run_lead_to_their_source(run, programs, folder):
+def test_under_ncu_an_extensions_counters_lead_to_its_lines(run, programs):
+    capture, _ = run("ncu", programs / "extension.py", "--kernel", "twice")
+    (profile,) = capture.profiles
+    assert capture.build(profile.build).kernel == "twice"
+    assert any("*= 2" in source_line(capture, row.file, row.line) for row in profile.lines)
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_kernels_that_are_compiled_during_the_run_lead_to_their_source(
+    run, programs, folder, command
+):
     for module in ("cupy", "numba.cuda", "cuda.core"):
         pytest.importorskip(module)
-    capture, said = run("nsys", programs / "jits.py")
+    capture, said = run(command, programs / "jits.py", *COMMANDS[command])
     assert f"sum {16 * 1 + 48 * (7 + 3) + 64 * 7}.0" in said
     for name, build in zip(("by_cupy", "by_numba", "by_nvrtc"), capture.builds, strict=True):
         assert build.kernel.endswith(name) and name in capture.text(build, "source")
         assert Path(build.launched_at.file).name == "jits.py"
         assert {"ptx", "sass"} <= build.files.keys()
-    assert {row.build for row in capture.configs} == {build.id for build in capture.builds}
-    assert {row.library for row in capture.unseen} == {"CuPy"}
-    assert len(capture.builds) + len(capture.unseen) == len(capture.kernels)
+    check_links(command, capture)
+    if command != "ncu":
+        assert {row.library for row in capture.unseen} == {"CuPy"}
+    if command == "nsys":
+        assert len(capture.builds) + len(capture.unseen) == len(capture.kernels)
     assert not any(b"by_cupy" in file.read_bytes() for file in (folder / "users").glob("*.cubin"))
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_cute_kernel_leads_to_its_python_source(run, programs, folder, line_of, command):
+    pytest.importorskip("cutlass.cute")
+    capture, said = run(command, programs / "by_cute.py", *COMMANDS[command])
+    assert f"sum {2 << 20}.0" in said
+    (build,) = capture.builds
+    assert "by_cute" in build.kernel and (build.grid, build.block) == ((8192, 1, 1), (128, 1, 1))
+    assert build.launched_at.line == line_of("by_cute.py", "double(from_dlpack")
+    assert "def by_cute" in capture.text(build, "source") and "FADD" in capture.text(build, "sass")
+    check_links(command, capture)
+    assert not list((folder / "users").glob("*.mlir"))
+
+
+def test_a_cute_kernels_overrun_has_its_python_line(run, programs):
+    pytest.importorskip("cutlass.cute")
+    capture, _ = run("sanitize", programs / "by_cute.py", "--", "overrun", code=1)
+    assert "y[at + shift]" in capture.defects[0].source
+    assert "by_cute" in capture.build(capture.defects[0].build).kernel

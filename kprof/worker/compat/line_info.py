@@ -32,7 +32,8 @@ def install(undo: ExitStack, cache: Path, folder: Path) -> None:
     )
     when_imported(_CUPY, lambda: _patch_cupy(undo, cache), _GUARD, undo)
     when_imported(_NUMBA, lambda: _patch_numba(undo), _GUARD, undo)
-    os.environ.setdefault("CUTE_DSL_LINEINFO", "1")
+    if "CUTE_DSL_LINEINFO" not in os.environ:
+        os.environ.update(CUTE_DSL_LINEINFO="1", CUTE_DSL_CACHE_DIR=str(cache))
 
 
 def _patch_cupy(undo: ExitStack, cache: Path) -> None:
