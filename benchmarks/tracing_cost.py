@@ -42,12 +42,12 @@ def wait_for(turn):
 folder, place = pathlib.Path(sys.argv[1]), int(sys.argv[2])
 step_ms(), step_ms()
 (folder / str(place)).touch()
-for turn in range(place + 3, 15, 3):
+for turn in range(place + 3, 33, 3):
     for earlier in range(turn):
         wait_for(earlier)
-    (folder / str(turn)).with_suffix(".ms").write_text(" ".join(str(step_ms()) for _ in range(8)))
+    (folder / str(turn)).with_suffix(".ms").write_text(" ".join(str(step_ms()) for _ in range(6)))
     (folder / str(turn)).touch()
-wait_for(14)
+wait_for(32)
 """
 
 

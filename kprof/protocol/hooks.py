@@ -69,7 +69,7 @@ class LaunchRanges(Hook):
 
 @dataclass(frozen=True)
 class TorchOpRanges(Hook):
-    """An NVTX range around each torch op."""
+    """A range around each torch op."""
 
     module = "torch_ops"
 

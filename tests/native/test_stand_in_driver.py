@@ -1,7 +1,8 @@
 """The preloaded library, with real compilers and a driver that runs nothing."""
 
+import contextlib
 import os
-import re
+import sqlite3
 import subprocess
 import sys
 from pathlib import Path
@@ -10,9 +11,11 @@ import pytest
 
 import kprof
 from kprof.processes.programs import find_tool
+from kprof.protocol.native import OPS_VARIABLE
 from kprof.read.cubin import read_cubin
 from kprof.read.demangle import demangle, kernel_name
 from kprof.records.symbols import matches
+from kprof.tools.nsys.op_log import add_op_ranges
 from kprof.worker.cuda import nvrtc
 
 pytestmark = pytest.mark.skipif(not find_tool("nvcc"), reason="needs nvcc")
@@ -23,6 +26,11 @@ SANITIZER = f"""#!/bin/sh
 for word; do case "$word" in --log-file=*) cp "{CLEAN_LOG}" "${{word#*=}}";; esac; done
 NVTX_INJECTION64_PATH=./nvtx.so ./linked plain
 """
+EXPORT = """
+    CREATE TABLE StringIds (id INTEGER PRIMARY KEY, value);
+    CREATE TABLE NVTX_EVENTS (start, end, eventType, globalTid, uint64Value, text, textId, domainId)
+"""
+EVENT = "INSERT INTO NVTX_EVENTS VALUES (?, ?, ?, ?, ?, ?, NULL, 0)"
 
 
 @pytest.fixture(scope="module")
@@ -178,17 +186,53 @@ def test_under_a_tool_a_launch_is_in_a_range_that_names_its_build(run, folder):
     assert build["arguments"] == []  # the driver is asked nothing
 
 
-def test_torch_ops_get_ranges_on_every_thread_and_views_inside_them_do_not(run, programs, folder):
-    env = {"NVTX_INJECTION64_PATH": str(folder / "nvtx.so")}
-    said = run("ir", "--run", "--", sys.executable, programs / "torch_ops.py", code=2, **env).err
-    open_ranges, paths = [], []
-    for action, name in re.findall(r"^(push|pop) default ?([^,\n]*)", said, re.M):
-        open_ranges = [*open_ranges, name] if action == "push" else open_ranges[:-1]
-        paths += [" > ".join(open_ranges)] * (action == "push")
-    assert not open_ranges
+@pytest.fixture(scope="module")
+def timed_ops(run, programs, folder):
+    """The folder that the library logged a program's ops to, and the events that the tool got."""
+    (log := folder / "ops").mkdir()
+    env = {"NVTX_INJECTION64_PATH": "./nvtx.so", "NVTX_TABLE": "events", OPS_VARIABLE: str(log)}
+    run("ir", "--run", "--", sys.executable, programs / "torch_ops.py", code=2, **env)
+    rows = [line.split("\t") for line in (folder / "events").read_text().splitlines()]
+    return log, [(kind, *map(int, numbers), text) for kind, *numbers, text in rows]
+
+
+def op_paths(log, events, export):
+    """Each range as `outer > inner`, once the ops have joined these events."""
+    with contextlib.closing(sqlite3.connect(export, isolation_level=None)) as database:
+        database.executescript(EXPORT)
+        pops = iter(at for kind, at, *_ in events if kind == "pop")
+        for kind, at, thread, payload, text in events:
+            if kind != "pop":
+                row = (at, *((None, 34) if kind == "mark" else (next(pops), 59)), thread)
+                database.execute(EVENT, (*row, payload, text))
+        add_op_ranges(export, log)
+        ranges = database.execute(
+            "SELECT start, end, globalTid, ifnull(text, value) FROM NVTX_EVENTS "
+            "LEFT JOIN StringIds ON id = textId ORDER BY start"
+        ).fetchall()
+    return [
+        " > ".join(
+            name.partition(",")[0]
+            for since, until, owner, name in ranges
+            if owner == thread and since <= start and end <= until
+        )
+        for start, end, thread, _ in ranges
+    ]
+
+
+def test_torch_ops_get_ranges_on_every_thread_and_views_inside_them_do_not(timed_ops, tmp_path):
+    paths = op_paths(*timed_ops, tmp_path / "export")
     backward = "autograd::engine::evaluate_function: MmBackward0 > MmBackward0 > aten::mm"
     assert {"mine > aten::mm", "aten::neg", backward} <= set(paths)
-    assert not any(name in path for path in paths for name in ("aten::transpose", "aten::abs"))
+    left_out = ("aten::transpose", "aten::abs", "aten::cos", "clock")
+    assert not any(name in path for path in paths for name in left_out)
+
+
+def test_ops_from_before_the_tool_recorded_get_no_range(timed_ops, tmp_path):
+    log, events = timed_ops
+    begun = max(at for kind, at, *_ in events if kind == "pop")
+    paths = op_paths(log, [event for event in events if event[1] > begun], tmp_path / "export")
+    assert "aten::neg" in paths and not {"aten::t", "aten::mm"} & set(paths)
 
 
 def test_a_program_that_is_stopped_while_it_builds_leaves_no_lock(run, programs, tmp_path):

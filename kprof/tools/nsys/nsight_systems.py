@@ -13,10 +13,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kprof.capture.draft import Draft
+from kprof.capture.scratch import scratch_folder
 from kprof.capture.scrub_sqlite import scrub_sqlite
 from kprof.compile.native.watch import DriverWatch
 from kprof.errors import InputError, TargetError, UnavailableError
 from kprof.processes.jobs import Outcome
+from kprof.protocol import native
 from kprof.protocol.hooks import (
     BuildOptions,
     FlushNsys,
@@ -59,6 +61,12 @@ class NsightSystems:
     request: Request
 
     def record(self, job: Job, draft: Draft, narrowing: Narrowing, on_event: OnEvent) -> Recording:
+        with scratch_folder() as op_log:
+            return self._record(job, draft, narrowing, on_event, op_log)
+
+    def _record(
+        self, job: Job, draft: Draft, narrowing: Narrowing, on_event: OnEvent, op_log: Path
+    ) -> Recording:
         from kprof.read.nsys_sqlite import read_nsys_sqlite
 
         folder, is_op = draft.folder("nsys"), job.task is not None
@@ -87,7 +95,7 @@ class NsightSystems:
             draft,
             python=self.request.python,
             under=under,
-            env={"NSYS_NVTX_PROFILER_REGISTER_ONLY": "0"},
+            env={"NSYS_NVTX_PROFILER_REGISTER_ONLY": "0", native.OPS_VARIABLE: str(op_log)},
             # nsys times a program itself, so that it can still write its report afterwards.
             timeout_s=self.request.timeout_s if is_op or narrowing.trigger() else None,
             grace_s=SAVING_S,
@@ -98,7 +106,7 @@ class NsightSystems:
         ended = outcome.ended
         stopped = duration_s and ended.returncode in _TERMINATED and not ended.interrupted
         failure = failure_of(job, draft, outcome, narrowing, duration_s if stopped else None)
-        sqlite = self._export(folder, draft, outcome, failure, narrowing)
+        sqlite = self._export(folder, op_log, draft, outcome, failure, narrowing)
         trace = read_nsys_sqlite(sqlite)
         if (
             isinstance(job.task, TraceOp)
@@ -112,11 +120,14 @@ class NsightSystems:
     def _export(
         self,
         folder: Path,
+        op_log: Path,
         draft: Draft,
         outcome: Outcome,
         failure: str | None,
         narrowing: Narrowing,
     ) -> Path:
+        from kprof.tools.nsys.op_log import add_op_ranges
+
         reports = sorted(folder.glob("*.nsys-rep"), key=lambda path: (len(path.name), path.name))
         if not reports:
             said = outcome.ended.output
@@ -137,9 +148,12 @@ class NsightSystems:
         if problem := nsys.export(self.program, reports[0], sqlite):
             raise TargetError(f"nsys could not export its report: {problem}")
         try:
+            add_op_ranges(sqlite, op_log)
             scrub_sqlite(sqlite)
         except sqlite3.Error as error:
             raise TargetError(f"The export of nsys cannot be cleaned: {error}.") from None
+        if op_log.stat().st_mode & native.LOST_MODE:
+            draft.note(f"Some torch ops have no range: they could not be saved in {op_log.parent}.")
         if len(reports) > 1:
             draft.note(f"nsys wrote {len(reports)} reports. This sums up the first.")
         draft.note(

@@ -1,6 +1,6 @@
-"""An NVTX range for every torch op, so that a library's kernel leads to the op behind it.
+"""A range for every torch op, so that a library's kernel leads to the op behind it.
 
-The preloaded library makes them where it can. Otherwise this is `emit_nvtx` without its start-up,
+The preloaded library times them where it can. Otherwise this is `emit_nvtx` without its start-up,
 which would create a CUDA context: the program may still want to fork, or to choose its GPU.
 """
 

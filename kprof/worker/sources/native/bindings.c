@@ -102,7 +102,7 @@ static void *stub_for(void *real, Handler handler) {
       return stubs[slot];
     }
   }
-  mark_incomplete();
+  mark_incomplete(settings()->folder);
   return real;
 }
 

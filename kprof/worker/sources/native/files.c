@@ -19,6 +19,7 @@ static void read_settings(void) {
   const char *options = getenv("KPROF_NATIVE_OPTIONS") ?: "";
   current = (Settings){
       .folder = variable("KPROF_NATIVE_FOLDER"),
+      .op_folder = variable("KPROF_NATIVE_OPS"),
       .sources = variable("KPROF_NATIVE_SOURCES"),
       .libraries = variable("KPROF_NATIVE_LIBRARIES") ?: "",
       .wanted = variable("KPROF_NATIVE_WANTED"),
@@ -92,13 +93,14 @@ bool write_file(const char *path, const void *data, size_t size) {
   return false;
 }
 
-void save_by_hash(uint64_t hash, const char *suffix, const void *data, size_t size) {
+void save_by_hash(const char *folder, uint64_t hash, const char *suffix, const void *data,
+                  size_t size) {
   char path[PATH_MAX];
-  snprintf(path, sizeof path, "%s/%016lx.%s", settings()->folder, hash, suffix);
-  if (!write_file(path, data, size)) mark_incomplete();
+  snprintf(path, sizeof path, "%s/%016lx.%s", folder, hash, suffix);
+  if (!write_file(path, data, size)) mark_incomplete(folder);
 }
 
 // Tell kprof that something was not saved, in a way that works on a full disk.
-void mark_incomplete(void) {
-  if (settings()->folder) chmod(settings()->folder, S_ISVTX | S_IRWXU);
+void mark_incomplete(const char *folder) {
+  if (folder) chmod(folder, S_ISVTX | S_IRWXU);
 }

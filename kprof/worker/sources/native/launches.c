@@ -75,7 +75,7 @@ static uint64_t saved_hash(Image *image) {
   pthread_mutex_lock(&lock);
   if (!image->hash && image->data) {
     image->hash = hash_of(0, image->data, image->size);
-    save_by_hash(image->hash, "image", image->data, image->size);
+    save_by_hash(settings()->folder, image->hash, "image", image->data, image->size);
   }
   pthread_mutex_unlock(&lock);
   return image->hash;
@@ -99,7 +99,7 @@ static Tally *close_record(FILE *file, bool has_stack) {
     tally = mmap(NULL, sizeof(Tally), PROT_READ | PROT_WRITE, MAP_SHARED, fileno(file), 0);
   if (has_stack) write_python_stack(fileno(file));
   fclose(file);
-  if (tally == MAP_FAILED) mark_incomplete();
+  if (tally == MAP_FAILED) mark_incomplete(settings()->folder);
   return tally == MAP_FAILED ? NULL : tally;
 }
 
@@ -115,7 +115,7 @@ static bool may_be_named(const char *symbol) {
 
 static void record(Config *config, const Handle *handle, const Launch *launch, void *caller) {
   FILE *file = create_record();
-  if (!file) return mark_incomplete();
+  if (!file) return mark_incomplete(settings()->folder);
   const char *symbol = handle->symbol ?: "";
   const char *owner = handle->image ? handle->image->owner : owner_of(caller) ?: "";
   const char *library = library_pattern(owner, symbol);

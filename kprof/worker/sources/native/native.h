@@ -62,8 +62,15 @@ typedef struct Handle {
   Config *configs;
 } Handle;
 
+// One call of a torch op. Without a name, it is the time that an NVTX mark took.
 typedef struct {
-  const char *folder, *sources, *libraries, *wanted;
+  uint64_t start_ns, end_ns;
+  uint64_t name;  // the hash of its text
+  uint32_t process, thread;
+} OpRecord;
+
+typedef struct {
+  const char *folder, *op_folder, *sources, *libraries, *wanted;
   bool has_ranges, asks_driver;
 } Settings;
 
@@ -78,8 +85,9 @@ const char *library_pattern(const char *owner, const char *symbol);
 const char *owner_of(const void *address);
 uint64_t hash_of(uint64_t seed, const void *data, size_t size);
 bool write_file(const char *path, const void *data, size_t size);
-void save_by_hash(uint64_t hash, const char *suffix, const void *data, size_t size);
-void mark_incomplete(void);
+void save_by_hash(const char *folder, uint64_t hash, const char *suffix, const void *data,
+                  size_t size);
+void mark_incomplete(const char *folder);
 
 // handles.c. Nothing that takes the dynamic linker's lock or the driver's is called under `lock`.
 extern pthread_mutex_t lock;
@@ -102,11 +110,16 @@ int on_create_program(Call *), on_compile_program(Call *);
 char *demangled(const char *symbol);
 char *range_label(const char *symbol, const unsigned *block_and_shared, uint32_t id);
 bool has_tool(void);
-void *register_text(const char *text);
-void push_default_range(const char *text, void *registered);
+void mark_clock(uint64_t payload);
+void push_default_range(const char *text);
 void pop_default_range(void);
 bool push_range(const char *label);
 void pop_range(void);
+
+// op_log.c
+OpRecord *log_start(uint64_t name);
+void log_end(OpRecord *record);
+void restart_log(void);
 
 // python.c
 extern __thread bool is_claimed;

@@ -41,7 +41,7 @@ static char *output(const Call *call, const char *size_name, const char *name) {
 static void save_ptx(const Call *call) {
   char *cubin = output(call, "nvrtcGetCUBINSize", "nvrtcGetCUBIN");
   char *ptx = cubin ? output(call, "nvrtcGetPTXSize", "nvrtcGetPTX") : NULL;
-  if (ptx) save_by_hash(hash_of(0, cubin, image_size(cubin)), "ptx", ptx, strlen(ptx));
+  if (ptx) save_by_hash(settings()->folder, hash_of(0, cubin, image_size(cubin)), "ptx", ptx, strlen(ptx));
   free(cubin), free(ptx);
 }
 

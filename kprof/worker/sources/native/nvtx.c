@@ -1,8 +1,8 @@
 // NVTX ranges. NVTX is only a handshake with the tool, so this needs no header.
 #include "native.h"
 
-enum { CALLBACKS = 1, VERSION_INFO = 3, NVTX_VERSION = 3, ASCII_MESSAGE = 1, REGISTERED = 3 };
-enum { DOMAINS = 5, PUSH = 4, POP = 5, REGISTER = 10, CREATE = 12 };  // a module, and functions in it
+enum { CALLBACKS = 1, VERSION_INFO = 3, NVTX_VERSION = 3, ASCII_MESSAGE = 1, UINT64 = 1 };
+enum { DOMAINS = 5, MARK = 1, PUSH = 4, POP = 5, CREATE = 12 };  // a module, and functions in it
 
 static const unsigned sizes[] = {0, 16, 9, 15, 7, 16, 7};  // of each module's table
 static void *functions[COUNT(sizes)][16];                  // the tool fills them in
@@ -75,35 +75,32 @@ bool has_tool(void) {
   return domain != NULL;
 }
 
-static void push(void *in, int type, const void *message) {
+static void send(int function, void *in, const char *message, uint64_t payload) {
   struct {
     uint16_t version, size;
     uint32_t category, color_type, color, payload_type, reserved;
     uint64_t payload;
     int32_t message_type;
     const void *message;
-  } attributes = {NVTX_VERSION, sizeof attributes, .message_type = type, .message = message};
-  ((int (*)(void *, void *))functions[DOMAINS][PUSH])(in, &attributes);
+  } attributes = {NVTX_VERSION, sizeof attributes, .payload_type = payload ? UINT64 : 0,
+                  .payload = payload, .message_type = ASCII_MESSAGE, .message = message};
+  int (*call)(void *, void *) = functions[DOMAINS][function];
+  if (call) call(in, &attributes);
 }
 
 static void pop(void *in) { ((int (*)(void *))functions[DOMAINS][POP])(in); }
 
 // Open a range in kprof's domain, and return whether a tool listens.
 bool push_range(const char *label) {
-  if (has_tool()) push(domain, ASCII_MESSAGE, label);
+  if (has_tool()) send(PUSH, domain, label, 0);
   return domain != NULL;
 }
 
 void pop_range(void) { pop(domain); }
 
-// The rest are for the default domain, and need `has_tool`.
-void *register_text(const char *text) {
-  void *(*make)(void *, const char *) = functions[DOMAINS][REGISTER];
-  return make ? make(NULL, text) : NULL;
-}
+// The rest need `has_tool`.
+void mark_clock(uint64_t payload) { send(MARK, domain, "kprof clock", payload); }
 
-void push_default_range(const char *text, void *registered) {
-  push(NULL, text ? ASCII_MESSAGE : REGISTERED, text ?: registered);
-}
+void push_default_range(const char *text) { send(PUSH, NULL, text, 0); }
 
 void pop_default_range(void) { pop(NULL); }

@@ -1,7 +1,7 @@
-// An NVTX range around each torch op, for a fraction of what torch's own `emit_nvtx` costs.
+// Time each torch op, for a fraction of what torch's own `emit_nvtx` costs.
 //
-// A name is registered once, and views inside other ops get no range. The text has the form of
-// `emit_nvtx`'s, so one reader serves both. This calls torch's C++ functions from C, so
+// Ops go to a log, but for views inside other ops. A `record_function` gets an NVTX range, whose
+// text has the form of `emit_nvtx`'s. This calls torch's C++ functions from C, so
 // kprof/worker/compat/torch/profiler.py first checks that their types are as they are declared here.
 #include "native.h"
 
@@ -17,20 +17,22 @@ typedef struct {
 
 typedef struct Name {
   struct Name *next;
-  void *registered;
+  uint64_t hash;
   bool launches_nothing;
-  char text[];
 } Name;
+
+typedef struct {
+  const void *op;
+  OpRecord *record;  // null if it has an NVTX range
+} OpenOp;
 
 static const char *(*name_of)(const void *op);
 static bool (*is_async)(const void *op);
 static bool is_on;
 PUBLIC unsigned kprof_ops_seen;  // roughly, as threads do not take turns
 static Name *names[1021];
-static __thread struct {
-  int depth;
-  const void *ops[DEEPEST];
-} open_ranges;
+static __thread int depth;
+static __thread OpenOp open_ops[DEEPEST];
 
 static bool launches_nothing(const char *name) {
   static const char ops[] =
@@ -46,42 +48,39 @@ static bool launches_nothing(const char *name) {
 
 static const Name *known_name(const char *text) {
   size_t length = strlen(text);
-  Name **first = &names[hash_of(0, text, length) % COUNT(names)], *name;
+  uint64_t hash = hash_of(0, text, length);
+  Name **first = &names[hash % COUNT(names)], *name;
   for (name = __atomic_load_n(first, __ATOMIC_ACQUIRE); name; name = name->next)
-    if (!strcmp(name->text, text)) return name;
-  char label[512];
-  snprintf(label, sizeof label, "%.490s, seq = 0", text);
-  if (!(name = malloc(sizeof(Name) + length + 1))) return NULL;
-  name->registered = register_text(label), name->launches_nothing = launches_nothing(text);
-  strcpy(name->text, text);
+    if (name->hash == hash) return name;
+  if (!(name = malloc(sizeof(Name)))) return NULL;
+  name->hash = hash, name->launches_nothing = launches_nothing(text);
+  int error = errno;
+  save_by_hash(settings()->op_folder, name->hash, "name", text, length);
+  errno = error;
   do name->next = *first;
   while (!__sync_bool_compare_and_swap(first, name->next, name));
   return name;
 }
 
-// An asynchronous op ends on another thread, where its range could not be popped.
-static bool gets_range(const void *op) {
-  return is_on && open_ranges.depth < DEEPEST && !is_async(op);
-}
+// An asynchronous op ends on another thread, where it would not be found among the open ones.
+static bool is_timed(const void *op) { return is_on && depth < DEEPEST && !is_async(op); }
 
 static void *start_op(void **context, const void *op) {
   kprof_ops_seen++;
-  const Name *name = gets_range(op) ? known_name(name_of(op)) : NULL;
-  if (name && name->registered && !(name->launches_nothing && open_ranges.depth)) {
-    open_ranges.ops[open_ranges.depth++] = op;
-    push_default_range(NULL, name->registered);
-  }
+  const Name *name = is_timed(op) ? known_name(name_of(op)) : NULL;
+  OpRecord *record = name && !(name->launches_nothing && depth) ? log_start(name->hash) : NULL;
+  if (record) open_ops[depth++] = (OpenOp){op, record};
   *context = NULL;
   return context;
 }
 
 // A `record_function` may have a new name each time, so none is kept.
 static void *start_users(void **context, const void *op) {
-  if (gets_range(op)) {
+  if (is_timed(op)) {
     char label[512];
     snprintf(label, sizeof label, "%.490s, op_id = 0", name_of(op));
-    open_ranges.ops[open_ranges.depth++] = op;
-    push_default_range(label, NULL);
+    open_ops[depth++] = (OpenOp){op, NULL};
+    push_default_range(label);
   }
   *context = NULL;
   return context;
@@ -89,16 +88,16 @@ static void *start_users(void **context, const void *op) {
 
 // Generators and coroutines can close their `record_function`s in any order.
 static void end(const void *op, void *context) {
-  const void **ops = open_ranges.ops;
-  for (int at = open_ranges.depth - 1; at >= 0; at--) {
-    if (ops[at] != op) continue;
-    memmove(&ops[at], &ops[at + 1], (--open_ranges.depth - at) * sizeof *ops);
-    return pop_default_range();
+  for (int at = depth - 1; at >= 0; at--) {
+    if (open_ops[at].op != op) continue;
+    OpRecord *record = open_ops[at].record;
+    if (--depth > at) memmove(&open_ops[at], &open_ops[at + 1], (depth - at) * sizeof(OpenOp));
+    return record ? log_end(record) : pop_default_range();
   }
 }
 
-// What a parent registered means nothing in its child's part of the report.
-static void forget_names(void) { memset(names, 0, sizeof names); }
+// What is open is the parent's to close.
+static void on_fork(void) { depth = 0, restart_log(); }
 
 // Observe the ops of every thread, given the path of libtorch_cpu. Return whether that worked.
 PUBLIC bool kprof_observe_ops(const char *path) {
@@ -107,12 +106,12 @@ PUBLIC bool kprof_observe_ops(const char *path) {
       real_symbol(torch, "_ZN2at17addGlobalCallbackENS_22RecordFunctionCallbackE");
   name_of = real_symbol(torch, "_ZNK2at14RecordFunction4nameEv");
   is_async = real_symbol(torch, "_ZNK2at14RecordFunction7isAsyncEv");
-  if (!add || !name_of || !is_async || !has_tool()) return false;
+  if (!add || !name_of || !is_async || !settings()->op_folder || !has_tool()) return false;
   Callback ops = {start_op, end, 1}, users = {start_users, end, 1};
   memset(ops.scopes, true, SCOPES);
   ops.scopes[USER_SCOPE] = false, users.scopes[USER_SCOPE] = true;
   add(ops), add(users);
-  pthread_atfork(NULL, NULL, forget_names);
+  pthread_atfork(NULL, NULL, on_fork);
   return true;
 }
 

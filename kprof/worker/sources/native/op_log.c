@@ -1,0 +1,87 @@
+// When each torch op ran, in files that are mapped, so that a crash loses none.
+//
+// Under nsys an NVTX range costs a real program 2 µs, and a record here a tenth of that. Now and
+// then a thread also makes an NVTX mark and notes when, which ties this clock to the tool's.
+#include "native.h"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+#include <time.h>
+
+enum { FILE_RECORDS = 1 << 16, FILE_BYTES = FILE_RECORDS * sizeof(OpRecord) };
+enum { MOST_FILES = 20000, MARK_EVERY_NS = 2000000 };
+
+static OpRecord *files[MOST_FILES];
+static uint64_t taken;
+static bool is_full;
+static pthread_mutex_t mapping = PTHREAD_MUTEX_INITIALIZER;
+static __thread struct {
+  uint32_t process, id;
+  uint64_t marked_ns;
+} thread;
+
+static uint64_t now_ns(void) {
+  struct timespec now;
+  clock_gettime(CLOCK_MONOTONIC, &now);
+  return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+// The room is reserved first: a store to a page with none on the disk is a SIGBUS.
+static OpRecord *map_file(void) {
+  char path[PATH_MAX];
+  snprintf(path, sizeof path, "%s/%d-%lu.ops", settings()->op_folder, getpid(), now_ns());
+  int file = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+  if (file < 0) return NULL;
+  void *records = MAP_FAILED;
+  if (!posix_fallocate(file, 0, FILE_BYTES))
+    records = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  close(file);
+  return records == MAP_FAILED ? NULL : records;
+}
+
+static OpRecord *file_at(uint64_t index) {
+  int error = errno;
+  pthread_mutex_lock(&mapping);
+  if (!is_full && index < MOST_FILES && !files[index]) {
+    __atomic_store_n(&files[index], map_file(), __ATOMIC_RELEASE);
+    // An op that is still open there finds its page again.
+    if (index && files[index - 1]) madvise(files[index - 1], FILE_BYTES, MADV_DONTNEED);
+  }
+  OpRecord *records = index < MOST_FILES ? files[index] : NULL;
+  if (!records) is_full = true, mark_incomplete(settings()->op_folder);
+  pthread_mutex_unlock(&mapping);
+  errno = error;
+  return records;
+}
+
+static OpRecord *add_record(uint64_t name, uint64_t start_ns, uint64_t end_ns) {
+  if (is_full) return NULL;
+  uint64_t at = __atomic_fetch_add(&taken, 1, __ATOMIC_RELAXED), index = at / FILE_RECORDS;
+  OpRecord *records = index < MOST_FILES ? __atomic_load_n(&files[index], __ATOMIC_ACQUIRE) : NULL;
+  if (!records && !(records = file_at(index))) return NULL;
+  records[at % FILE_RECORDS] = (OpRecord){start_ns, end_ns, name, thread.process, thread.id};
+  return &records[at % FILE_RECORDS];
+}
+
+// Return the time, after making a mark if one is due.
+static uint64_t marked_now_ns(void) {
+  uint64_t now = now_ns();
+  if (now - thread.marked_ns < MARK_EVERY_NS) return now;
+  if (!thread.id) thread.process = getpid(), thread.id = syscall(SYS_gettid);
+  mark_clock(0);  // it brings the tool's code into the caches, so that the next is quick
+  now = now_ns();
+  mark_clock(now);
+  add_record(0, now, now_ns());
+  return thread.marked_ns = now_ns();
+}
+
+OpRecord *log_start(uint64_t name) { return add_record(name, marked_now_ns(), 0); }
+
+void log_end(OpRecord *record) { record->end_ns = marked_now_ns(); }
+
+// A forked child writes files of its own.
+void restart_log(void) {
+  memset(files, 0, sizeof files), memset(&thread, 0, sizeof thread);
+  taken = 0;
+  pthread_mutex_init(&mapping, NULL);
+}
