@@ -69,6 +69,8 @@ class TensorMaps:
                 np.arange(0, _first(size), SECTOR_BYTES),
                 place[1] in guessed,
             )
+        if ".im2col" in statement.opcode:
+            raise NoEstimateError("its copies in TMA's im2col mode are not followed")
         if (tensor := self._maps.get(_first(self._read(tile[1])))) is None:
             raise NoEstimateError("one of its tensor maps is not known")
         coordinates = [word.strip() for word in tile[2].split(",")]
