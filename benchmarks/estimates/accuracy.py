@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.estimates.builds import builds_of
-from benchmarks.estimates.corpus import CASES, HELD_OUT
+from benchmarks.estimates.corpus import CASES, HELD_OUT, LATER
 from kprof.records.estimate import Estimate
 
 _FEWEST_CONFIGS = 3
@@ -58,9 +58,14 @@ def main(gpu: str = "h100", file: str | None = None) -> None:
     ns = recorded_ns(gpu, file)
     with tempfile.TemporaryDirectory() as folder:
         estimates = {name: build.estimate for name, _, build in builds_of([*ns], gpu, Path(folder))}
-    for title, is_held_out in [("Held out", True), ("The rest", False)]:
-        names = (name for name in estimates if (CASES[name].function in HELD_OUT) == is_held_out)
-        report(title, {name: estimates[name] for name in names}, ns)
+    groups: dict[str, dict[str, Estimate | None]] = defaultdict(dict)
+    for name, estimate in estimates.items():
+        is_held_out = CASES[name].function in HELD_OUT
+        groups["Later" if name in LATER else "Held out" if is_held_out else "The rest"][name] = (
+            estimate
+        )
+    for title, group in groups.items():
+        report(title, group, ns)
 
 
 if __name__ == "__main__":

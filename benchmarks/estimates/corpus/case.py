@@ -10,10 +10,11 @@ import triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import kprof
-from benchmarks.estimates.corpus import triton_kernels, triton_products
+from benchmarks.estimates.corpus import later_kernels, triton_kernels, triton_products
 
 MI = 1 << 20
 HALF, BF16, DOUBLE = torch.float16, torch.bfloat16, torch.float64
+_TRITON = vars(triton_kernels) | vars(triton_products) | vars(later_kernels)
 
 
 @dataclass(frozen=True)
@@ -48,13 +49,18 @@ class Case:
     def prepare(self) -> Callable[[], object]:
         values = [value.make() if isinstance(value, Input) else value for value in self.arguments]
         if "threads" in self.config:
-            kernel = kprof.CudaKernel(Path(__file__).with_name("kernels.cu"), self.kernel)
+            kernel = kprof.CudaKernel(_cuda_file(self.function), self.kernel)
         else:
-            kernel = (vars(triton_kernels) | vars(triton_products))[self.kernel]
+            kernel = _TRITON[self.kernel]
             triton.set_allocator(
                 lambda size, *_: torch.empty(size, dtype=torch.int8, device="cuda")
             )
         return functools.partial(kernel[self.grid], *values, **self.config)
+
+
+@functools.cache
+def _cuda_file(function: str) -> Path:
+    return next(f for f in Path(__file__).parent.glob("*.cu") if f" {function}(" in f.read_text())
 
 
 def case(kernel, grid, *arguments, w=4, s=3, **config):
