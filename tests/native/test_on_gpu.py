@@ -78,6 +78,13 @@ def test_an_extension_is_built_beside_the_programs_own_profiler(run, programs, f
     assert not list((folder / "users").rglob("*.so"))
 
 
+def test_tune_names_the_kernels_of_other_compilers(kprof_in, programs, folder):
+    for module in ("cupy", "numba.cuda", "cuda.core"):
+        pytest.importorskip(module)
+    said = kprof_in(folder, "tune", programs / "jits.py", code=2, gpu=True).err
+    assert all(name in said for name in ("by_cupy", "by_numba", "by_nvrtc", "cannot be tuned"))
+
+
 def test_an_extensions_overrun_has_its_line_and_build(run, programs):
     capture, _ = run("sanitize", programs / "extension.py", "--", "overrun", code=1)
     defect = capture.defects[0]

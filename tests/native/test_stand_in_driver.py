@@ -98,6 +98,11 @@ def test_each_way_to_launch_gives_a_build_with_its_real_launch(capture):
     assert [(b.blocks_per_sm, b.waves) for b in capture.builds[:2]] == [(16, 0.125), (8, 0.25)]
 
 
+def test_tune_names_the_kernels_that_it_cannot_launch_again(run, programs):
+    said = run("tune", "--run", programs / "by_driver.py", code=2).err
+    assert "plain, scale, extended" in said and "cannot be tuned" in said
+
+
 def test_a_fatbin_gives_the_code_for_this_gpu(capture, folder):
     build = named(capture, "scale<double>")
     expected = read_cubin((folder / "kernels.cubin").read_bytes()).kernels[build.symbol]

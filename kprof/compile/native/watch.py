@@ -36,6 +36,7 @@ class DriverWatch:
     ranges: bool = False  # put each launch in an NVTX range
     is_sanitized: bool = False  # then the driver is asked nothing, as a refusal would be reported
     rank: int | None = None  # the only one to watch
+    names_only: bool = False  # change nothing in Python, and report only the program's own kernels
 
     def run_job(
         self,
@@ -52,14 +53,17 @@ class DriverWatch:
                 cache = lasting_folder(scratch)
                 library = preloaded_library(cache)
             except UnavailableError as error:
-                if job.task is None:  # an op's own kernels are Triton's or `CudaKernel`s
+                if (
+                    job.task is None and not self.names_only
+                ):  # an op's own kernels are Triton's or `CudaKernel`s
                     why = f"{error.message} {error.hint or ''}".strip().rstrip(".")
                     draft.add_unseen(UnseenKernel(kernel=UNCOUNTED, reason=f"{_UNWATCHED}: {why}"))
                 return run_job(job, draft, env=env, on_event=on_event, **options)
             hook = WatchDriver(
                 library=str(library), folder=str(scratch), cache=str(cache), rank=self.rank
             )
-            job = dataclasses.replace(job, hooks=(*job.hooks, hook))
+            if not self.names_only:
+                job = dataclasses.replace(job, hooks=(*job.hooks, hook))
             env = {**(env or {}), **self._environment(hook)}
             try:
                 outcome = run_job(job, draft, env=env, on_event=on_event, **options)
@@ -74,7 +78,7 @@ class DriverWatch:
 
     def _environment(self, hook: WatchDriver) -> dict[str, str]:
         options = {"ranges": self.ranges, "queries": not self.is_sanitized}
-        glob = self.request.kernel
+        glob = None if self.names_only else self.request.kernel
         return {
             **({native.WANTED_VARIABLE: _longest_word(glob)} if glob else {}),
             "LD_PRELOAD": _joined(os.environ.get("LD_PRELOAD"), hook.library),
@@ -88,6 +92,10 @@ class DriverWatch:
 
     def _events(self, folder: Path, draft: Draft, *, is_op: bool) -> Iterator[Event]:
         kernels, is_whole = read_launches(folder)
+        if self.names_only:
+            own = (kernel for kernel in kernels if not kernel.library)
+            yield from (KernelCovered(kernel=k.name, case=None, launches=k.launches) for k in own)
+            return
         if not is_whole or folder.stat().st_mode & native.LOST_MODE:
             draft.add_unseen(UnseenKernel(kernel=UNCOUNTED, reason=_LOST))
         glob, wanted = self.request.kernel, []

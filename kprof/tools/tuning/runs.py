@@ -5,6 +5,7 @@ from __future__ import annotations
 import tempfile
 from collections.abc import Callable, Sequence
 
+from kprof.analyse.advice.symptom import abridged
 from kprof.capture.draft import Draft
 from kprof.compile.diagnostics import last_reason
 from kprof.compile.launch_log import LaunchLog
@@ -15,14 +16,27 @@ from kprof.compile.launches import (
     nothing_runs,
     require_launches,
 )
+from kprof.compile.native.watch import DriverWatch
 from kprof.compile.receiver import BuildReceiver
 from kprof.errors import InputError
 from kprof.processes.jobs import Outcome, job_for, run_job
 from kprof.progress import reporter
-from kprof.protocol.events import Event, HookFailed, LaunchHeld, PlaceholderRead
+from kprof.protocol.events import (
+    Event,
+    GpuNeeded,
+    HookFailed,
+    HostLaunched,
+    KernelCovered,
+    KernelMissed,
+    LaunchHeld,
+    PlaceholderRead,
+)
 from kprof.protocol.hooks import NO_BUILDS, HoldLaunches, VirtualGpu
 from kprof.protocol.tasks import HoldOp
+from kprof.read.demangle import kernel_name
+from kprof.records.symbols import base_name, matches
 from kprof.records.target import Point
+from kprof.records.unseen import UNCOUNTED
 from kprof.request.request import Request
 from kprof.request.targets import ops_of
 from kprof.tools.tuning.hold import Hold, ProgramLostError
@@ -33,6 +47,14 @@ Serve = Callable[[LaunchHeld, Hold], int | None]
 _OTHER_KERNELS = (
     "Only those can be launched again with other configs. `kprof nsys` times any kernel. "
     "A script's arguments go after `--`."
+)
+_NOT_REPEATABLE = (
+    "kprof can compile and launch again only a Triton kernel or a `CudaKernel`, and not one of an "
+    "extension, of CuPy or of another compiler."
+)
+_INSTEAD = (
+    "`kprof.CudaKernel(FILE, NAME)` launches a `__global__` function from its source, and can be "
+    "tuned. `kprof explain` and `kprof nsys` take the program as it is."
 )
 _MOST_RUNS = 12
 _SOCKET_FOLDER_CHARS = 70  # a socket's whole path has at most 107
@@ -74,6 +96,14 @@ def run_held(
                 f"A config crashed or hung, so {label} was started again from its beginning."
             )
             continue
+        others = _other_kernels(outcome, log, request.kernel)
+        left_out = (
+            f"{abridged(others)} of {label} cannot be tuned or timed alone: {_NOT_REPEATABLE}"
+        )
+        if others and not held and (outcome.ended.failure is None or outcome.of(GpuNeeded)):
+            raise InputError(left_out, _INSTEAD)
+        if others:
+            draft.note(left_out)
         if (ending := _failure(label, outcome)) is None:
             if not log.kernels:
                 said = (f"{label} launched no Triton kernel and no `CudaKernel`.", *draft.notes)
@@ -103,7 +133,8 @@ def _run(
         }
         hooks = [hook] if is_real else [VirtualGpu(NO_BUILDS), hook]
         job = job_for(target, draft, task=HoldOp(hook), hooks=hooks, points=[*launches.values()])
-        outcome = run_job(
+        is_watched = is_real and not ops_of(target)
+        outcome = (DriverWatch(request, names_only=True).run_job if is_watched else run_job)(
             job,
             draft,
             python=request.python,
@@ -114,6 +145,19 @@ def _run(
         )
     outcome.raise_error()
     return outcome
+
+
+def _other_kernels(outcome: Outcome, log: LaunchLog, glob: str | None) -> list[str]:
+    """The program's own kernels that no hook can hold."""
+    names = [event.kernel for event in outcome.of(KernelCovered)]
+    names += [kernel_name(event.symbol) for event in outcome.of(HostLaunched)]
+    if outcome.of(GpuNeeded):
+        names += [
+            event.unseen.kernel for event in outcome.of(KernelMissed) if not event.unseen.library
+        ]
+    held = {*map(base_name, log.kernels), UNCOUNTED}
+    wanted = (base_name(name) for name in names if glob is None or matches(name, glob))
+    return [name for name in dict.fromkeys(wanted) if name not in held]
 
 
 def _failure(label: str, outcome: Outcome) -> str | None:
