@@ -10,7 +10,9 @@
 
 import functools
 import json
+import math
 import os
+import re
 import statistics
 import subprocess
 import sys
@@ -19,7 +21,7 @@ import time
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import kprof
 from benchmarks.ratios import report
@@ -27,17 +29,24 @@ from benchmarks.tuning_cases import CASES, Case
 from kprof.analyse.code import code_of
 from kprof.analyse.tuning.attempts import Attempt, LaunchAttempts
 from kprof.analyse.tuning.search import ConfigSearch
-from kprof.analyse.tuning.space import tunables
+from kprof.analyse.tuning.space import Params, tunables
 from kprof.protocol.holds import Candidate
 
 _MODULE = "benchmarks.tuning_cases"
 _RECORD = Path(__file__).with_name("tuning_h100.json")
 _PEER_LIMIT_S = float(os.environ.get("PEER_LIMIT_S", 600))
+_CACHES = ("TRITON_CACHE_DIR", "KPROF_CACHE_DIR")
+
+
+class _Run(NamedTuple):
+    whole_s: float
+    search_s: float
+    output: str
 
 
 def estimated(names: Sequence[str]) -> None:
     os.environ["CUDA_VISIBLE_DEVICES"] = ""
-    ratios = [_tuned(name, arch="h100") for name in names]
+    ratios = [_estimated_pick(name) for name in names]
     report("mean", statistics.mean(ratios), 1, 1.15, "x")
     report("worst", max(ratios), 1, 1.5, "x")
 
@@ -54,37 +63,54 @@ def replayed(names: Sequence[str]) -> None:
                 launch.is_space_given = launch.is_measured = True
                 launch.start_from(before)
                 search = ConfigSearch(launch, configs, jobs)
-                while chosen := search.next_configs():
-                    for config in chosen:
-                        attempt = Attempt(config, Candidate(), code, ns=_recorded(name, config))
-                        attempt.is_checked = True
-                        launch.attempts[launch.key(config)] = attempt
+                pending: list[Params] = []
+                while pending := pending + search.next_configs(pending):
+                    if not search.patience_s(pending):
+                        break
+                    config = pending.pop(0)
+                    attempt = Attempt(config, Candidate(), code, ns=_recorded(name, config))
+                    attempt.is_checked = True
+                    launch.attempts[launch.key(config)] = attempt
                 what = f"{name}, {jobs} jobs, {len(launch.attempts) - 1} of {len(configs)}"
                 report(what, launch.ranked()[0].ns or 0, _best_ns(name), 1.03, "ns")
 
 
 def measured(names: Sequence[str]) -> None:
-    """Each side has a cold cache. The autotuners, which use one core each, run side by side."""
-    ours_s = {}
+    """Each side is a command with cold caches. The autotuners, on one core each, run together."""
+    ours = {}
     for name in names:
-        with tempfile.TemporaryDirectory() as cache:
-            os.environ["TRITON_CACHE_DIR"], started_s = cache, time.perf_counter()
-            ratio = _tuned(name, run=True)
-            ours_s[name] = time.perf_counter() - started_s
-        report(f"{name}, pick after {ours_s[name]:.1f} s", ratio, 1, 1.03, "x")
+        sets = (f"--set={key}={','.join(map(str, own))}" for key, own in CASES[name].space.items())
+        with tempfile.TemporaryDirectory() as out:
+            options = ("--run", "--json", "--out", out, *sets)
+            ours[name] = run = _cold("kprof", "tune", *options, "-m", _MODULE, "--", name)
+        (tuning,) = json.loads(run.output)["tunings"]
+        what = f"{name}, pick after {run.whole_s:.1f} s, {run.search_s:.1f} s of them in the search"
+        report(what, _score(name, tuning["best"], tuning["tried"]), 1, 1.03, "x")
 
     def autotune(name: str) -> None:
-        with tempfile.TemporaryDirectory() as cache:
-            command, started_s = [sys.executable, "-m", _MODULE, "--autotune", name], time.time()
-            what, env = f"{name}, time", {**os.environ, "TRITON_CACHE_DIR": cache}
-            try:
-                subprocess.run(command, env=env, timeout=_PEER_LIMIT_S, check=True)
-            except subprocess.TimeoutExpired:
-                what += f" (stopped after {len([*Path(cache).glob('*/*.cubin')])} configs)"
-            report(what, ours_s[name], time.time() - started_s, 0.2)
+        try:
+            peer = _cold(_MODULE, "--autotune", name)
+        except subprocess.TimeoutExpired:
+            print(f"{name}: the autotuner did not end within {_PEER_LIMIT_S:.0f} s", flush=True)
+        else:
+            report(f"{name}, the whole command", ours[name].whole_s, peer.whole_s, 0.2)
+            report(f"{name}, the search alone", ours[name].search_s, peer.search_s, 0.2)
 
     with ThreadPoolExecutor(len(names)) as pool:
         list(pool.map(autotune, names))
+
+
+def _cold(module: str, *words: str) -> _Run:
+    with tempfile.TemporaryDirectory() as folder:
+        env = os.environ | {name: f"{folder}/{name}" for name in _CACHES}
+        command, started_s = [sys.executable, "-m", module, *words, "--time"], time.perf_counter()
+        done = subprocess.run(
+            command, env=env, timeout=_PEER_LIMIT_S, capture_output=True, text=True
+        )
+        whole_s = time.perf_counter() - started_s
+    if done.returncode or not (said := re.search(r"launch took ([\d.]+) s", done.stderr)):
+        sys.exit(done.stderr)
+    return _Run(whole_s, float(said[1]), done.stdout)
 
 
 def record(names: Sequence[str]) -> None:
@@ -92,7 +118,7 @@ def record(names: Sequence[str]) -> None:
     import triton
 
     from kprof.worker.bench.timer import Timed, brief_samples
-    from kprof.worker.tuning.forks import in_forks
+    from kprof.worker.tuning.forks import Forks
 
     def shared_bytes(case: Case, values: list[Any], config: dict[str, int]) -> Any:
         return case.kernel.warmup(*values, grid=(1,), **case.keywords(config)).metadata.shared
@@ -108,7 +134,12 @@ def record(names: Sequence[str]) -> None:
         values, configs = case.values(), [dict[str, int](), *case.configs()]
         tasks = [functools.partial(shared_bytes, case, values, config) for config in configs]
         tasks[0]()
-        shared = dict(in_forks(dict(enumerate(tasks)), len(os.sched_getaffinity(0)), 5, 1e18))
+        forks, shared = Forks[int, Any](len(os.sched_getaffinity(0)), 5), dict[int, Any]()
+        for at, task in enumerate(tasks):
+            forks.start(at, task)
+        while done := forks.finished(math.inf):
+            shared.update(done)
+        forks.stop()
         for at, config in enumerate(configs):
             ns = None
             if isinstance(shared[at], int) and shared[at] <= limit:
@@ -121,15 +152,21 @@ def record(names: Sequence[str]) -> None:
     _RECORD.write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 
-def _tuned(name: str, **options: Any) -> float:
+def _estimated_pick(name: str) -> float:
+    with tempfile.TemporaryDirectory() as out:
+        capture = kprof.tune(
+            module=_MODULE, args=[name], set=CASES[name].space, arch="h100", out=out
+        )
+    (tuning,) = capture.tunings
+    return _score(name, tuning.best, tuning.tried)
+
+
+def _score(name: str, best: Params, tried: int) -> float:
     """The recorded time of the pick, over that of the best."""
     case = CASES[name]
-    with tempfile.TemporaryDirectory() as out:
-        capture = kprof.tune(module=_MODULE, args=[name], set=case.space, out=out, **options)
-    (tuning,) = capture.tunings
-    pick = {key: tuning.best[key] for key in case.space}
+    pick = {key: best[key] for key in case.space}
     ratio = (_recorded(name, pick) or 1e18) / _best_ns(name)
-    print(f"{name}: {pick}, {tuning.tried - 1} of {len(case.configs())}: {ratio:.3f}x", flush=True)
+    print(f"{name}: {pick}, {tried - 1} of {len(case.configs())}: {ratio:.3f}x", flush=True)
     return ratio
 
 

@@ -1,12 +1,14 @@
 """Plain kernels at poor configs, and the spaces in which their best configs are looked for.
 
 `python -m benchmarks.tuning_cases NAME...` launches those cases once, as a user's script would.
-With `--autotune`, Triton's autotuner searches each one's space.
+With `--autotune`, Triton's autotuner searches each one's space. `--time` prints how long each
+launch took to return, which is the search alone.
 """
 
 import functools
 import itertools
 import sys
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -177,14 +179,14 @@ def powers(least, most):
     return [1 << bits for bits in range(least.bit_length() - 1, most.bit_length())]
 
 
-def _matmul(m, n, k):
+def _matmul(m, n, k, **narrower):
     tiles = {"BM": powers(32, 256), "BN": powers(32, 256), "BK": powers(32, 128)}
     return Case(
         matmul,
         (half(m, k), half(k, n), half(m, n), m, n, k),
         lambda meta: (cdiv(m, meta["BM"]) * cdiv(n, meta["BN"]),),
         {"BM": 32, "BN": 32, "BK": 32},
-        tiles | {"warps": [4, 8], "stages": [2, 3, 4]},
+        tiles | {"warps": [4, 8], "stages": [2, 3, 4]} | narrower,
     )
 
 
@@ -252,6 +254,7 @@ CASES = {
         {"T": powers(16, 128), "warps": powers(2, 8), "stages": [1, 2, 3, 4]},
     ),
     "matmul": _matmul(4096, 4096, 4096),
+    "usual_matmul": _matmul(4096, 4096, 4096, BM=[32, 64, 128], BK=[32, 64], stages=[3, 4]),
     "small_matmul": _matmul(1024, 1024, 1024),
     "flat_matmul": _matmul(64, 8192, 4096),
     "attention": _attention(64, 2048, 64, False),
@@ -259,9 +262,12 @@ CASES = {
 }
 
 if __name__ == "__main__":
-    for _name in [name for name in sys.argv[1:] if name != "--autotune"] or CASES:
+    for _name in [name for name in sys.argv[1:] if not name.startswith("--")] or CASES:
         _case = CASES[_name]
+        _values, _started_s = _case.values(), time.perf_counter()
         if "--autotune" in sys.argv:
-            _case.autotune(_case.values())
+            _case.autotune(_values)
         else:
-            _case.call(_case.values(), {})()
+            _case.call(_values, {})()
+        if "--time" in sys.argv:
+            print(f"The launch took {time.perf_counter() - _started_s:.3f} s.", file=sys.stderr)

@@ -1,6 +1,6 @@
 """What kprof and a program say to each other while one of its launches is held.
 
-The program listens on a socket. Each order has one reply, but for `CompileConfigs`.
+The program listens on a socket. An order has one reply, unless it says otherwise.
 """
 
 from __future__ import annotations
@@ -39,11 +39,23 @@ class HoldMessage(Tagged):
 
 
 @dataclass(frozen=True)
-class CompileConfigs(HoldMessage):
-    """Answered by a `ConfigCompiled` for each that was done in time, and then `OrderDone`."""
+class StartCompiling(HoldMessage):
+    """Compile in the background. It has no reply."""
 
     candidates: tuple[Candidate, ...]
+    first_index: int
+
+
+@dataclass(frozen=True)
+class TakeBuilds(HoldMessage):
+    """Ask for the builds that are done. It waits for the first, for at most `limit_s`."""
+
     limit_s: float | None
+
+
+@dataclass(frozen=True)
+class StopCompiling(HoldMessage):
+    """Drop the builds that were not taken. It has no reply."""
 
 
 @dataclass(frozen=True)
@@ -70,14 +82,9 @@ class ReleaseLaunch(HoldMessage):
 
 
 @dataclass(frozen=True)
-class ConfigCompiled(HoldMessage):
-    index: int
-    build: Build  # with the grid that the program would give it
-
-
-@dataclass(frozen=True)
-class OrderDone(HoldMessage):
-    pass
+class BuildsDone(HoldMessage):
+    indexes: tuple[int, ...]
+    builds: tuple[Build, ...]  # each with the grid that the program would give it
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,8 @@ from kprof.analyse.code import Code
 from kprof.analyse.estimate import with_estimate
 from kprof.analyse.tuning.checks import fitting_grid, full_check
 from kprof.analyse.tuning.prior import HOPELESS, Prior
-from kprof.analyse.tuning.search import next_configs
 from kprof.analyse.tuning.space import Params, config_space, threads_with, tile_sizes_of, tunables
+from kprof.analyse.tuning.time_model import TimeModel, coordinates
 from kprof.records.gpus import grid_error
 
 _MOST_CHECKED = 3  # a check of every address can take seconds
@@ -34,7 +34,7 @@ def promising_configs(code: Code, count: int = 4) -> list[Params]:
     is_open = [
         bool(change) and cost < HOPELESS for change, cost in zip(changes, costs, strict=True)
     ]
-    chosen = next_configs(configs, costs, [None] * len(configs), is_open, count, is_thorough=True)
+    chosen = TimeModel(coordinates(configs), costs, {}).choose(is_open, count, is_thorough=True)
     return [changes[at] for at in chosen]
 
 

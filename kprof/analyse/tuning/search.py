@@ -1,149 +1,126 @@
-"""Choose the configs to try next, from the times of those that were tried.
-
-A Gaussian process learns by how much the prior is off near each config. A config is worth trying
-while it may be the best, because it is predicted to be fast or because little is known near it.
-"""
+"""Choose the configs to try next, from the times of those that were tried."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Sequence
 
-import numpy as np
-from numpy.typing import NDArray
-
-from kprof.analyse.tuning.attempts import LaunchAttempts
+from kprof.analyse.tuning.attempts import Key, LaunchAttempts
 from kprof.analyse.tuning.prior import HOPELESS, Prior
 from kprof.analyse.tuning.space import Params
+from kprof.analyse.tuning.time_model import SLOWEST, TimeModel, coordinates
 
-_REACH = 1.6  # in doublings of a value: how far one config's time tells of its neighbours'
-_SPREAD, _NOISE = 0.25, 0.01  # of the log of a time, about the prior
-_OPTIMISM = 2.0  # standard deviations
-_SLOWEST = math.log(2.5)  # how much worse than that a config is tells nothing about the best
 _PRIOR_WEIGHT = 0.15
-_LEAST_GAIN = 0.01
+_STRAGGLER_S = 0.5
+_LEADERS, _ALMOST = 3, 1.05
+_LEAST_MEASURED = (
+    24  # or a quarter of the space, before the model is trusted to say that none can win
+)
 _MOST_ESTIMATED, _MOST_MEASURED = 36, 48  # configs for one launch, on few cores
 _LEAST_ROUND = 6
 _MOST_ROUNDS = 6  # on many
-_ALL_OF_GIVEN = 32  # the user's own space is tried whole up to this size, or that of four rounds
+_ALL_OF_GIVEN = 32  # the user's own space is tried whole up to this size, or that of three rounds
 _AT_FLOOR, _LAUNCH_NS = 1.07, 2000  # no config is clearly faster than that, with its start
 
 
 class ConfigSearch:
     def __init__(self, launch: LaunchAttempts, configs: Sequence[Params], jobs: int) -> None:
-        self._launch, self._jobs = launch, jobs if launch.is_measured else 1
-        self._round = max(jobs, _LEAST_ROUND)
+        self._launch, self._jobs = launch, jobs
         distinct = {launch.key(config): config for config in configs}
         names = {name for config in configs for name in config}
         distinct.setdefault(frozenset(), {name: launch.start.get(name) for name in names})
         self._keys, self._configs = list(distinct), list(distinct.values())
+        self._places = {key: at for at, key in enumerate(distinct)}
+        self._steps: dict[Key, list[int]] = {}
         self._prior = Prior(launch.before.code, launch.tunables)
         self._costs = [self._prior.cost(config) for config in self._configs]
-        self._is_thorough = launch.is_space_given and len(configs) <= max(_ALL_OF_GIVEN, 4 * jobs)
+        self._points = coordinates(self._configs)
+        self.is_thorough = launch.is_space_given and len(configs) <= max(_ALL_OF_GIVEN, 3 * jobs)
         most = max(_MOST_MEASURED, _MOST_ROUNDS * jobs) if launch.is_measured else _MOST_ESTIMATED
-        self.most = len(distinct) if self._is_thorough else min(most, len(distinct))
+        self.most = len(distinct) if self.is_thorough else min(most, len(distinct))
 
-    def next_configs(self) -> list[Params]:
+    def next_configs(self, pending: Sequence[Params] = ()) -> list[Params]:
+        """A round of configs to estimate. Or to time: one for each job that is not `pending`."""
         launch = self._launch
-        if not self._is_thorough and (len(launch.attempts) >= self.most or self._is_at_floor()):
+        count = self._jobs - len(pending) if launch.is_measured else max(self._jobs, _LEAST_ROUND)
+        is_over = len(launch.attempts) + len(pending) >= self.most or self._is_at_floor()
+        if count <= 0 or (is_over and not self.is_thorough):
             return []
-        attempts = [launch.attempts.get(key) for key in self._keys]
+        model, is_open = self._model(), self._open()
+        for at in self._places_of(pending):
+            model.expect(at)
+            is_open[at] = False
+        least = min(_LEAST_MEASURED, len(self._configs) // 4)
+        is_blind = launch.is_measured and (
+            len(launch.ranked()) <= 1 or len(launch.attempts) + len(pending) <= least
+        )
+        chosen = model.choose(is_open, count, is_thorough=self.is_thorough or is_blind)
+        # The prior may be wrong about the very step that is left, and the clock is cheap.
+        if not chosen and launch.is_measured:
+            chosen = [at for at in self._beside_leaders() if is_open[at]][:count]
+        return [self._configs[at] for at in chosen]
+
+    def patience_s(self, pending: Sequence[Params]) -> float:
+        """How long it is worth waiting for one of these to compile."""
+        places, model = self._places_of(pending), self._model()
+        if len(places) < len(pending) or any(map(model.may_win, places)):
+            return math.inf
+        if len(pending) >= self._jobs or set(places) & set(self._beside_leaders()):
+            return math.inf
+        return _STRAGGLER_S if self.is_thorough else 0
+
+    def handicap(self, config: Params) -> float:
+        """A factor on a config's estimate. The estimate misses some of what the prior knows."""
+        cost = min(self._prior.cost(config), SLOWEST)
+        return 1.0 if self._launch.is_measured else math.exp(_PRIOR_WEIGHT * cost)
+
+    def _places_of(self, configs: Sequence[Params]) -> list[int]:
+        return [self._places[key] for key in map(self._launch.key, configs) if key in self._places]
+
+    def _model(self) -> TimeModel:
+        launch = self._launch
         # What does not fit or is wrong counts as slow, so that the search moves away from it.
         slow_ns = 1.5 * min((attempt.ns or 0 for attempt in launch.ranked()), default=0)
-        times_ns = [
-            (slow_ns if attempt.kind in ("failed", "crashed") else attempt.ns) if attempt else None
-            for attempt in attempts
-        ]
+        times_ns = {
+            self._places[key]: ns
+            for key, attempt in launch.attempts.items()
+            if key in self._places
+            if (ns := slow_ns if attempt.kind in ("failed", "crashed") else attempt.ns)
+        }
+        return TimeModel(self._points, self._costs, times_ns)
+
+    def _open(self) -> list[bool]:
+        """Whether each config may yet be tried."""
+        launch = self._launch
         barred = {key for key, grid in launch.grids.items() if isinstance(grid, str)}
         barred |= {
             launch.addressing(attempt.config)
             for attempt in launch.attempts.values()
             if attempt.kind in ("meaning", "wrong", "crashed") and launch.addressing(attempt.config)
         }
-        is_open = [
-            attempt is None
-            and (self._is_thorough or cost < HOPELESS)
+        return [
+            key not in launch.attempts
+            and (self.is_thorough or cost < HOPELESS)
             and not (barred and launch.addressing(config) in barred)
-            and not any(name in launch.fixed for name, _ in key)
-            for attempt, cost, key, config in zip(
-                attempts, self._costs, self._keys, self._configs, strict=True
-            )
+            and not (launch.fixed and any(name in launch.fixed for name, _ in key))
+            for cost, key, config in zip(self._costs, self._keys, self._configs, strict=True)
         ]
-        chosen = next_configs(
-            self._configs,
-            self._costs,
-            times_ns,
-            is_open,
-            self._round,
-            is_thorough=self._is_thorough,
-            jobs=self._jobs,
-        )
-        # The prior may be wrong about the very step that is left, and the clock is cheap.
-        if not chosen and launch.is_measured and (leader := launch.leader()):
-            values = {**launch.start, **leader.config}
-            near = (at for at, own in enumerate(self._configs) if _is_one_step(own, values))
-            chosen = [at for at in near if is_open[at]]
-        return [self._configs[at] for at in chosen]
 
-    def handicap(self, config: Params) -> float:
-        """A factor on a config's estimate. The estimate misses some of what the prior knows."""
-        cost = min(self._prior.cost(config), _SLOWEST)
-        return 1.0 if self._launch.is_measured else math.exp(_PRIOR_WEIGHT * cost)
+    def _beside_leaders(self) -> list[int]:
+        """The configs that are one step from the fastest, or from one that is almost as fast."""
+        ranked, places = self._launch.ranked()[:_LEADERS], []
+        for leader in (a for a in ranked if (a.ns or 0) <= _ALMOST * (ranked[0].ns or 0)):
+            if (key := self._launch.key(leader.config)) not in self._steps:
+                values = {**self._launch.start, **leader.config}
+                near = (_is_one_step(config, values) for config in self._configs)
+                self._steps[key] = [at for at, is_near in enumerate(near) if is_near]
+            places += self._steps[key]
+        return list(dict.fromkeys(places))
 
     def _is_at_floor(self) -> bool:
         leader = self._launch.leader()
         estimate = leader.build.estimate if leader and not self._launch.is_measured else None
         return bool(estimate and estimate.ns <= _AT_FLOOR * estimate.floor_ns + _LAUNCH_NS)
-
-
-def next_configs(
-    configs: Sequence[Params],
-    costs: Sequence[float],
-    times_ns: Sequence[float | None],
-    is_open: Sequence[bool],
-    count: int,
-    *,
-    is_thorough: bool = False,
-    jobs: int = 1,
-) -> list[int]:
-    """Up to `count` indexes of open configs. Unless `is_thorough`, only those that may win.
-
-    A round takes no longer for filling all of its `jobs`.
-    """
-    points, prior = _coordinates(configs), np.minimum(costs, 2 * _SLOWEST)
-    timed = [at for at, time_ns in enumerate(times_ns) if time_ns]
-    logs = np.log([times_ns[at] or 1 for at in timed])
-    logs = np.minimum(logs - logs.min(initial=np.inf), np.maximum(prior[timed], _SLOWEST))
-    mean = prior + (np.median(logs - prior[timed]) if timed else -prior.min())
-    # Where the prior has been far off, so may it be for the configs that are left.
-    spread = max(_SPREAD, float(np.std(logs - prior[timed])) if len(timed) > _LEAST_ROUND else 0)
-    variance = np.full(len(configs), spread**2)
-    columns: list[NDArray[np.float64]] = []
-
-    def learn(at: int, log: float) -> None:
-        nonlocal mean, variance
-        distance = np.sqrt(3 * ((points - points[at]) ** 2).sum(1)) / _REACH
-        column = spread**2 * (1 + distance) * np.exp(-distance)
-        column -= sum(earlier * earlier[at] for earlier in columns)
-        scale = math.sqrt(variance[at] + _NOISE**2)
-        columns.append(column / scale)
-        mean = mean + columns[-1] * (log - mean[at]) / scale
-        variance = np.maximum(variance - columns[-1] ** 2, 0)
-
-    for at, log in zip(timed, logs, strict=True):
-        learn(at, log)
-    chosen: list[int] = []
-    may_try = np.array(is_open)
-    while len(chosen) < count and may_try.any():
-        hopes = np.where(may_try, mean - _OPTIMISM * np.sqrt(variance), np.inf)
-        if hopes[at := int(hopes.argmin())] > -_LEAST_GAIN and not (
-            is_thorough or len(chosen) % jobs
-        ):
-            break
-        chosen.append(at)
-        may_try[at] = False
-        learn(at, mean[at])  # so that the next one is tried elsewhere
-    return chosen
 
 
 def _is_one_step(config: Params, origin: Params) -> bool:
@@ -155,15 +132,3 @@ def _is_one_step(config: Params, origin: Params) -> bool:
         return False
     low, high = sorted(int(value or 0) for value in pairs.pop())
     return high in (low + 1, 2 * low)
-
-
-def _coordinates(configs: Sequence[Params]) -> NDArray[np.float64]:
-    """Sizes by their logs. Any other value is one step from those beside it in order."""
-    columns = []
-    for name in dict.fromkeys(name for config in configs for name in config):
-        values = [config.get(name) for config in configs]
-        if all(type(value) is int and value > 0 for value in values):
-            columns.append(np.log2(np.array(values, float)))
-        else:
-            columns.append(np.unique([*map(str, values)], return_inverse=True)[1].astype(float))
-    return np.array(columns).T.reshape(len(configs), len(columns))

@@ -8,12 +8,14 @@ import hashlib
 import importlib.util
 import shutil
 from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
 
 from kprof.analyse.code import Code
 from kprof.analyse.tuning.attempts import Attempt
 from kprof.capture.draft import Draft
 from kprof.capture.folder import read_text
+from kprof.compile.disassemble import disassemble
 from kprof.compile.receiver import BuildReceiver
 from kprof.compile.resources import open_kernel, with_occupancy, with_resources
 from kprof.errors import KprofError
@@ -25,6 +27,7 @@ class TriedBuilds:
         self._draft, self._jobs = draft, jobs
         self._launches: dict[str, object] = {}  # by id
         self._sass: dict[str, str] = {}  # by cubin
+        self._thread, self._ahead = ThreadPoolExecutor(1), dict[str, Future[None]]()
 
     def opened(self, build: Build) -> Code:
         """A build with its resources, under an id that no other launch of the same code has."""
@@ -39,8 +42,22 @@ class TriedBuilds:
             build = dataclasses.replace(build, error=error.message)
         return self._code(with_occupancy(build))
 
+    def disassemble_ahead(self, build: Build) -> None:
+        """Start on the SASS that `estimate` will need. nvdisasm takes half a second to start."""
+        cubin = build.files.get("cubin", "")
+        is_needed = cubin and not (build.error or "sass" in build.files or cubin in self._ahead)
+        if is_needed and build.language == "triton":  # whose cubin holds one kernel
+            self._ahead[cubin] = self._thread.submit(self._disassemble, cubin)
+
+    def _disassemble(self, cubin: str) -> None:
+        sass, root = str(Path(cubin).with_suffix(".sass")), self._draft.root
+        with contextlib.suppress(KprofError, OSError):  # `estimate` tries again, and reports it
+            (root / sass).write_text(disassemble(root / cubin), encoding="utf-8")
+            self._sass[cubin] = sass
+
     def estimate(self, attempts: Iterable[Attempt]) -> None:
         """Give each attempt's build its SASS and its estimate."""
+        wait(self._ahead.values())
         waiting = [
             tried for tried in attempts if not tried.build.error and "sass" not in tried.build.files
         ]

@@ -30,18 +30,29 @@ class ProgramLostError(Exception):
 
 class Hold:
     def __init__(self, address: str) -> None:
+        self._started = 0
         try:
             self._connection = Client(address, "AF_UNIX")
         except OSError:
             raise ProgramLostError("it ended the program") from None
 
-    def compile(self, candidates: Sequence[Candidate], limit_s: float | None) -> dict[int, Build]:
-        """The builds that were done in time, by their candidates' indexes."""
-        self._send(holds.CompileConfigs(tuple(candidates), limit_s))
-        builds = {}
-        while isinstance(reply := self._receive(math.inf), holds.ConfigCompiled):
-            builds[reply.index] = reply.build
-        return builds
+    def start_compiling(self, candidates: Sequence[Candidate]) -> range:
+        """Return the indexes that their builds will have."""
+        indexes = range(self._started, self._started + len(candidates))
+        self._started = indexes.stop
+        self._send(holds.StartCompiling(tuple(candidates), indexes.start))
+        return indexes
+
+    def take_builds(self, until_s: float) -> dict[int, Build]:
+        """The builds that are done, by their indexes. It waits for the first until `until_s`."""
+        left_s = until_s - time.monotonic()
+        self._send(holds.TakeBuilds(left_s if math.isfinite(left_s) else None))
+        reply = self._receive(math.inf)
+        assert isinstance(reply, holds.BuildsDone)
+        return dict(zip(reply.indexes, reply.builds, strict=True))
+
+    def stop_compiling(self) -> None:
+        self._send(holds.StopCompiling())
 
     def time_briefly(self, launch: CandidateLaunch, compare_below_ns: float | None) -> ConfigTimed:
         self._send(holds.TryConfig(launch, compare_below_ns))

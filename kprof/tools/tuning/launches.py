@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 
 from kprof.analyse.trace.footprint import ACCESSES
 from kprof.analyse.trace.ir_flow import tile_ir
@@ -14,6 +13,7 @@ from kprof.analyse.tuning.formulas import Formulas
 from kprof.protocol.events import LaunchHeld
 from kprof.protocol.holds import MOST_VARIANTS, Candidate
 from kprof.read.launch_statement import LaunchStatement
+from kprof.records.build import Build
 from kprof.tools.tuning.builds import TriedBuilds
 from kprof.tools.tuning.hold import Hold, ProgramLostError
 from kprof.tools.tuning.judges import Judge
@@ -43,10 +43,15 @@ class HeldLaunches:
 
     def _compiled(self, held: LaunchHeld, hold: Hold, until_s: float) -> LaunchAttempts:
         candidates = [Candidate(autotuned=at) for at in range(max(len(held.autotuned), 1))]
-        left_s = until_s - time.monotonic()
+        builds: dict[int, Build] = {}
         try:
-            builds = hold.compile(candidates, left_s if math.isfinite(left_s) else None)
-            builds = builds or hold.compile(candidates[:1], None)
+            hold.start_compiling(candidates)
+            while len(builds) < len(candidates) and (
+                done := hold.take_builds(until_s if builds else math.inf)
+            ):
+                builds |= done
+            if len(builds) < len(candidates):
+                hold.stop_compiling()
         except ProgramLostError as error:
             error.is_own_fault = True
             raise

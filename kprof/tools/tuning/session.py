@@ -52,13 +52,19 @@ class TuningSession:
             launch.is_measured = self._request.gpu is not None
             judge: Judge = EstimateJudge(launch, self._builds)
             judge = GpuJudge(launch, hold) if launch.is_measured else judge
+            if launch.is_measured:
+                self._builds.disassemble_ahead(launch.before.build)
             try:
-                time_original(launch, judge)
-                if launch.before.ns:
+                if launch.is_measured and len(launch.own) == 1 and not launch.attempts:
+                    launch.start_from(launch.before)  # it is timed while the first others compile
+                else:
+                    time_original(launch, judge)
+                if not launch.before.rejection:
                     self._tune(launch, hold, judge, self._end_of_share())
             except OrderFailedError as error:
                 launch.notes.append(f"Tuning stopped: {error}.")
             launch.is_done = True
+            self._builds.disassemble_ahead(launch.best.build)
         return launch.autotuner_choice
 
     def _end_of_share(self) -> float:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Sequence
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 
 from kprof.protocol.holds import Candidate, Dims
 from kprof.records.build import Build, Scalar
@@ -32,6 +33,8 @@ class CudaCall:
         self.arguments: Arguments = dict(zip(self.names, call.values, strict=True)) | call.macros
         self.arguments |= {"threads": call.block, "shared_bytes": call.shared_bytes}
         self._kernel = CudaKernel(call.file, call.name)
+        self._pool: ThreadPoolExecutor | None = None
+        self._pending: dict[Future[Build], int] = {}
 
     def identity(self) -> object:
         return self.grid, self._call.block, self._call.shared_bytes, self._call.macros
@@ -45,24 +48,27 @@ class CudaCall:
     def derived(self) -> list[str]:
         return []
 
-    def compiled(
-        self, candidates: Sequence[Candidate], until_s: float
-    ) -> Iterator[tuple[int, Build]]:
-        calls = {}
-        for index, candidate in enumerate(candidates):
-            try:
-                calls[index] = self._changed(candidate, self.arguments)
-            except Exception as error:
-                yield index, Build(id="", kernel=self.name, arch="", error=str(error))
-
-        def save(call: Call) -> Build | None:
-            is_late = time.monotonic() > until_s
-            return None if is_late else save_call(call, self._gpu, self._collector.root)
-
+    def start_compiling(self, index: int, candidate: Candidate) -> None:
         # NVRTC lets go of the interpreter's lock, and may call the driver, which a fork must not.
-        with ThreadPoolExecutor(self._collector.pool.threads) as pool:
-            builds = list(pool.map(save, calls.values()))
-        yield from ((index, build) for index, build in zip(calls, builds, strict=True) if build)
+        self._pool = self._pool or ThreadPoolExecutor(self._collector.pool.threads)
+        call = self._changed(candidate, self.arguments)
+        self._pending[self._pool.submit(save_call, call, self._gpu, self._collector.root)] = index
+
+    def builds_done(self, until_s: float) -> dict[int, Build]:
+        left_s = max(until_s - time.monotonic(), 0) if math.isfinite(until_s) else None
+        done = wait(self._pending, left_s, FIRST_COMPLETED).done
+        return {self._pending.pop(future): future.result() for future in done}
+
+    def stop_compiling(self) -> None:
+        if self._pool:
+            self._pool.shutdown(cancel_futures=True)
+        self._pool, self._pending = None, {}
+
+    def error_text(self, error: Exception) -> str:
+        return str(error)
+
+    def prepare_own_launch(self) -> None:
+        pass
 
     def runnable(self, candidate: Candidate, arguments: Arguments, grid: Dims) -> Runnable:
         call = self._changed(candidate, arguments)

@@ -13,9 +13,9 @@ import signal
 import statistics
 import time
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable
 from multiprocessing import connection
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 K = TypeVar("K")
 T = TypeVar("T")
@@ -23,6 +23,7 @@ T = TypeVar("T")
 # A build that takes so much longer than the others has spilled most of its tile.
 _SLOW_FACTOR, _NEVER_SLOW_S = 6, 5.0
 _POLL_S = 0.1
+_NICENESS = 10  # launches are timed meanwhile, and must not wait for a core
 
 
 class _Fork(NamedTuple):
@@ -31,37 +32,71 @@ class _Fork(NamedTuple):
     started_s: float
 
 
-def in_forks(
-    tasks: Mapping[K, Callable[[], T]], jobs: int, each_s: float, until_s: float
-) -> Iterator[tuple[K, T | str]]:
-    """Yield each result as it comes, or why there is none. What is left at `until_s` is dropped."""
-    waiting, running = collections.deque(tasks), dict[Any, _Fork]()
-    taken_s: list[float] = []
-    try:
-        while (waiting or running) and time.monotonic() < until_s:
-            while waiting and len(running) < jobs:
-                key = waiting.popleft()
-                pipe, pid = _fork(tasks[key])
-                running[pipe] = _Fork(key, pid, time.monotonic())
-            ready = connection.wait(list(running), _POLL_S)
-            usual_s = statistics.median_high(taken_s) if len(taken_s) > 2 else each_s
-            limit_s = min(each_s, max(_SLOW_FACTOR * usual_s, _NEVER_SLOW_S))
-            for pipe, fork in list(running.items()):
-                age_s = time.monotonic() - fork.started_s
-                result: T | str = f"The compiler was stopped after {age_s:.0f} s."
-                if pipe in ready:
-                    taken_s.append(age_s)
-                    try:
-                        result = pipe.recv()
-                    except EOFError:
-                        result = "The compiler crashed."
-                elif age_s < limit_s:
-                    continue
-                _end(pipe, running.pop(pipe).pid)
-                yield fork.key, result
-    finally:
-        for pipe, fork in running.items():
-            _end(pipe, fork.pid)
+class Forks(Generic[K, T]):
+    """Runs tasks in the background, `jobs` at a time, and each for at most `each_s`."""
+
+    def __init__(self, jobs: int, each_s: float) -> None:
+        self._jobs, self._each_s = jobs, each_s
+        self._waiting = collections.deque[tuple[K, Callable[[], T]]]()
+        self._running: dict[Any, _Fork] = {}  # by its pipe
+        self._killed: list[int] = []
+        self._taken_s: list[float] = []
+
+    def start(self, key: K, task: Callable[[], T]) -> None:
+        self._waiting.append((key, task))
+        self._start_waiting()
+
+    def finished(self, until_s: float) -> list[tuple[K, T | str]]:
+        """Each new result, or why there is none. It waits for the first until `until_s`."""
+        while self._running:
+            wait_s = min(max(until_s - time.monotonic(), 0), _POLL_S)
+            results = self._results(connection.wait(list(self._running), wait_s))
+            self._start_waiting()
+            if results or not wait_s:
+                return results
+        return []
+
+    def stop(self) -> None:
+        self._waiting.clear()
+        for pipe in list(self._running):
+            self._kill(pipe)
+        while self._killed:
+            with contextlib.suppress(OSError):
+                os.waitpid(self._killed.pop(), 0)
+
+    def _start_waiting(self) -> None:
+        while self._waiting and len(self._running) < self._jobs:
+            key, task = self._waiting.popleft()
+            pipe, pid = _fork(task)
+            self._running[pipe] = _Fork(key, pid, time.monotonic())
+
+    def _results(self, ready: list[Any]) -> list[tuple[K, T | str]]:
+        usual_s = statistics.median_high(self._taken_s) if len(self._taken_s) > 2 else self._each_s
+        limit_s = min(self._each_s, max(_SLOW_FACTOR * usual_s, _NEVER_SLOW_S))
+        results = []
+        for pipe, fork in list(self._running.items()):
+            age_s = time.monotonic() - fork.started_s
+            result: T | str = f"The compiler was stopped after {age_s:.0f} s."
+            if pipe in ready:
+                self._taken_s.append(age_s)
+                try:
+                    result = pipe.recv()
+                except EOFError:
+                    result = "The compiler crashed."
+            elif age_s < limit_s:
+                continue
+            self._kill(pipe)
+            results.append((fork.key, result))
+        return results
+
+    def _kill(self, pipe: Any) -> None:
+        """End a fork. Freeing its memory takes a while, so only `stop` waits for that."""
+        pid = self._running.pop(pipe).pid
+        pipe.close()
+        for kill in (os.kill, os.killpg):
+            with contextlib.suppress(OSError):
+                kill(pid, signal.SIGKILL)
+        self._killed.append(pid)
 
 
 def _fork(task: Callable[[], object]) -> tuple[Any, int]:
@@ -72,6 +107,7 @@ def _fork(task: Callable[[], object]) -> tuple[Any, int]:
     if not pid:
         try:
             os.setpgid(0, 0)  # so that its ptxas ends with it
+            os.nice(_NICENESS)
             for output in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), output)
             writer.send(task())
@@ -79,12 +115,3 @@ def _fork(task: Callable[[], object]) -> tuple[Any, int]:
             os._exit(0)
     writer.close()
     return reader, pid
-
-
-def _end(pipe: Any, pid: int) -> None:
-    pipe.close()
-    for kill in (os.kill, os.killpg):
-        with contextlib.suppress(OSError):
-            kill(pid, signal.SIGKILL)
-    with contextlib.suppress(OSError):
-        os.waitpid(pid, 0)

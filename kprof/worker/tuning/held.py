@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 import math
@@ -16,11 +17,13 @@ from kprof.protocol import holds
 from kprof.protocol.holds import Candidate, CandidateLaunch, Dims, HoldMessage
 from kprof.records.build import Build, Scalar
 from kprof.worker.bench import timer
+from kprof.worker.bench.l2_flush import gauge
 from kprof.worker.tuning.op_repeats import Arguments, OpRepeater
 from kprof.worker.tuning.results import KernelHungError, ResultComparer, Runnable
 
 _BRIEF_SAMPLES = 7
-_HOPELESS = 1.5  # times the time to beat, after which a second sample is not worth taking
+_HOPELESS = 1.5  # times the time to beat, after which more samples are not worth taking
+_LONGEST_STALL_NS = 20e6
 
 
 class RepeatableCall(Protocol):
@@ -44,10 +47,18 @@ class RepeatableCall(Protocol):
     def derived(self) -> list[str]:
         """The constexprs that heuristics work out."""
 
-    def compiled(
-        self, candidates: Sequence[Candidate], until_s: float
-    ) -> Iterator[tuple[int, Build]]:
-        """Compile side by side, and yield each build with its candidate's index."""
+    def start_compiling(self, index: int, candidate: Candidate) -> None:
+        """Compile in the background, beside other configs."""
+
+    def builds_done(self, until_s: float) -> dict[int, Build]:
+        """The new builds by their indexes. It waits for the first until `until_s`."""
+
+    def stop_compiling(self) -> None: ...
+
+    def error_text(self, error: Exception) -> str: ...
+
+    def prepare_own_launch(self) -> None:
+        """Do ahead what the program would do once it is released."""
 
     def runnable(self, candidate: Candidate, arguments: Arguments, grid: Dims) -> Runnable:
         """A config's launch, on copies of the arguments."""
@@ -58,37 +69,63 @@ class HeldLaunch:
         self, call: RepeatableCall, tolerance: Mapping[str, float], *, is_real: bool
     ) -> None:
         self._call, self._tolerance, self._is_real = call, tolerance, is_real
+        # Slow steps that are needed later, and so are taken while the compilers are waited for.
+        self._preparations: list[Callable[[], object]] = []
+        if is_real:
+            self._preparations += call.prepare_own_launch, lambda: self._comparer, _watch_memory
+        self._failed: dict[int, Build] = {}  # before they reached a compiler
 
     def serve(self, connection: Any, complete: Callable[[Build], Build]) -> int | None:
         """Carry out orders until the release. Return the autotuner's config that it names."""
-        while True:
-            order = holds.unpacked(connection.recv_bytes())
-            if isinstance(order, holds.ReleaseLaunch):
-                return order.autotuned
-            try:
+        with contextlib.ExitStack() as undo:
+            undo.callback(self._call.stop_compiling)
+            while True:
+                order = holds.unpacked(connection.recv_bytes())
+                if isinstance(order, holds.ReleaseLaunch):
+                    return order.autotuned
                 with torch.no_grad():
-                    for reply in self._replies(order, complete):
+                    if reply := self._reply(order, complete):
                         connection.send_bytes(reply.packed())
-            except Exception as error:
-                connection.send_bytes(self._failure(error).packed())
 
     @functools.cached_property
     def _comparer(self) -> ResultComparer:
         return ResultComparer(self._call.arguments, self._tolerance)
 
-    def _replies(
-        self, order: HoldMessage, complete: Callable[[Build], Build]
-    ) -> Iterator[HoldMessage]:
-        match order:
-            case holds.CompileConfigs(candidates, limit_s):
-                until_s = time.monotonic() + (math.inf if limit_s is None else limit_s)
-                for index, build in self._call.compiled(candidates, until_s):
-                    yield holds.ConfigCompiled(index, complete(build))
-                yield holds.OrderDone()
-            case holds.TryConfig(launch, compare_below_ns):
-                yield self._try(self._runnable(launch), compare_below_ns or math.inf)
-            case holds.TimeInTurns(launches, samples):
-                yield holds.TurnsTimed(tuple(self._in_turns(launches, samples)))
+    def _reply(self, order: HoldMessage, complete: Callable[[Build], Build]) -> HoldMessage | None:
+        try:
+            match order:
+                case holds.StartCompiling(candidates, first_index):
+                    for index, candidate in enumerate(candidates, first_index):
+                        self._start_compiling(index, candidate)
+                case holds.StopCompiling():
+                    self._failed.clear()
+                    self._call.stop_compiling()
+                case holds.TakeBuilds(limit_s):
+                    builds = self._builds_done(math.inf if limit_s is None else limit_s)
+                    return holds.BuildsDone(tuple(builds), tuple(map(complete, builds.values())))
+                case holds.TryConfig(launch, compare_below_ns):
+                    return self._try(self._runnable(launch), compare_below_ns or math.inf)
+                case holds.TimeInTurns(launches, samples):
+                    return holds.TurnsTimed(tuple(self._in_turns(launches, samples)))
+        except Exception as error:
+            return self._failure(error)
+        return None
+
+    def _start_compiling(self, index: int, candidate: Candidate) -> None:
+        try:
+            self._call.start_compiling(index, candidate)
+        except Exception as error:
+            said = self._call.error_text(error)
+            self._failed[index] = Build(id="", kernel=self._call.name, arch="", error=said)
+
+    def _builds_done(self, limit_s: float) -> dict[int, Build]:
+        until_s = time.monotonic() + limit_s
+        builds, self._failed = self._failed | self._call.builds_done(0), {}
+        while not builds and self._preparations and time.monotonic() < until_s:
+            with contextlib.suppress(Exception):  # it comes again where the step is needed
+                self._preparations.pop(0)()
+            builds = self._call.builds_done(0)
+        return builds or self._call.builds_done(until_s)
 
     def _runnable(self, launch: CandidateLaunch) -> Runnable:
         return self._call.runnable(launch.candidate, self._comparer.copies.arguments, launch.grid)
@@ -100,7 +137,10 @@ class HeldLaunch:
         comparer, timed = self._comparer, self._timed(runnable)
         is_reference = not comparer.has_reference
         (comparer.take_reference if is_reference else comparer.run)(runnable)
+        # A busy CPU can spoil one short sample.
         samples = timer.brief_samples(timed, 1)
+        if _HOPELESS * compare_below_ns <= samples[0] < _LONGEST_STALL_NS:
+            samples = (min(samples + timer.brief_samples(timed, 1)),)
         if samples[0] < _HOPELESS * compare_below_ns:
             samples = timer.brief_samples(timed, _BRIEF_SAMPLES)
         result = holds.ConfigTimed(samples_ns=samples)
@@ -150,3 +190,7 @@ class HeldLaunch:
         except Exception:  # after a fault, every call fails
             return holds.OrderFailed(f"it crashed ({reason})", is_fatal=True)
         return holds.OrderFailed(reason, is_fatal=False)
+
+
+def _watch_memory() -> None:
+    gauge(torch.cuda.current_device())

@@ -5,20 +5,21 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
-import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from kprof.protocol.holds import Candidate, Dims
 from kprof.records.build import Build, Scalar
 from kprof.records.gpus import Gpu
 from kprof.worker.bench.copies import with_tensors
+from kprof.worker.compat.patching import PERMANENT
 from kprof.worker.compat.triton import autotuner, files, jit
 from kprof.worker.compat.triton.compilation import Compilation, cache_entry, from_cache
+from kprof.worker.compat.triton.driver import hash_installation, use_quick_key
 from kprof.worker.compat.triton.errors import error_text
 from kprof.worker.jit import changes, describe
 from kprof.worker.jit.collector import Collector
-from kprof.worker.tuning.forks import in_forks
+from kprof.worker.tuning.forks import Forks
 from kprof.worker.tuning.op_repeats import Arguments, LaunchParts, OpRepeater
 from kprof.worker.tuning.results import Runnable
 
@@ -58,6 +59,9 @@ class TritonCall:
         )
         self._positional = tuple(args)
         self._loaded: dict[str, Any] = {}
+        self._forks = Forks[str, object](collector.pool.threads, collector.timeout_s)
+        self._waiting: dict[str, dict[int, Build]] = {}  # by their compilation's key
+        self._own: Compilation | None = None  # the one that the program will ask for
 
     def identity(self) -> object:
         grid, plain = self.grid, {p.name for p in self._function.params if not p.is_constexpr}
@@ -89,31 +93,39 @@ class TritonCall:
     def derived(self) -> list[str]:
         return [name for layer in jit.layers(self._kernel) for name in getattr(layer, "values", ())]
 
-    def compiled(
-        self, candidates: Sequence[Candidate], until_s: float
-    ) -> Iterator[tuple[int, Build]]:
-        waiting: dict[str, list[tuple[int, Build]]] = {}
-        tasks: dict[str, Callable[[], _SavedBuild]] = {}
-        for index, candidate in enumerate(candidates):
-            try:
-                build, compilation = self._described(candidate)
-            except Exception as error:
-                yield index, Build(id="", kernel=self.name, arch="", error=error_text(error))
-                continue
-            waiting.setdefault(compilation.key, []).append((index, build))
-            if not _saved:
-                # The first is compiled here, so that forks inherit all that Triton sets up once.
-                _saved[compilation.key] = self._save(build, compilation)
-            elif compilation.key not in _saved:
-                tasks[compilation.key] = functools.partial(self._save, build, compilation)
-        known = [(key, _saved[key]) for key in waiting if key in _saved]
-        forked = in_forks(tasks, self._collector.pool.threads, self._collector.timeout_s, until_s)
-        for key, result in itertools.chain(known, forked):
+    def start_compiling(self, index: int, candidate: Candidate) -> None:
+        build, compilation = self._described(candidate)
+        if candidate == Candidate() and not self.tuner:
+            self._own = compilation
+        if compilation.key not in _saved and compilation.key not in self._waiting:
+            compilation.set_up_compiler()
+            self._forks.start(compilation.key, functools.partial(self._save, build, compilation))
+        self._waiting.setdefault(compilation.key, {})[index] = build
+
+    def builds_done(self, until_s: float) -> dict[int, Build]:
+        results: dict[str, Any] = {key: _saved[key] for key in self._waiting if key in _saved}
+        while self._waiting and (finished := self._forks.finished(0 if results else until_s)):
+            results |= {key: result for key, result in finished if key in self._waiting}
+        builds = {}
+        for key, result in results.items():
             fields: dict[str, Any] = {"error": result}
             if isinstance(result, _SavedBuild):
                 _saved[key], fields = result, {name: getattr(result.build, name) for name in _SAVED}
-            for index, build in waiting[key]:
-                yield index, dataclasses.replace(build, **fields)
+            for index, build in self._waiting.pop(key).items():
+                builds[index] = dataclasses.replace(build, **fields)
+        return builds
+
+    def stop_compiling(self) -> None:
+        self._waiting.clear()
+        self._forks.stop()
+
+    def error_text(self, error: Exception) -> str:
+        return error_text(error)
+
+    def prepare_own_launch(self) -> None:
+        hash_installation()
+        if self._own:
+            self._forks.start("", self._own.fill_programs_cache)
 
     def runnable(self, candidate: Candidate, arguments: Arguments, grid: Dims) -> Runnable:
         compilation, values, _, hook = self._bound(candidate, arguments)
@@ -160,6 +172,8 @@ class TritonCall:
         return dataclasses.replace(build, grid=grid), compilation
 
     def _save(self, build: Build, compilation: Compilation) -> _SavedBuild:
+        """Compile, in a fork."""
+        use_quick_key(PERMANENT)
         if (kernel := compilation.attempt()) is None:
             return _SavedBuild(dataclasses.replace(build, error=compilation.error), None)
         return _SavedBuild(describe.saved(build, kernel, self._collector.root), cache_entry(kernel))

@@ -41,6 +41,14 @@ class Compilation:
                 except Exception as error:
                     self._fail(error)
 
+    def set_up_compiler(self) -> None:
+        """Ask ptxas for its version, which Triton keeps, so that each fork need not."""
+        self._backend.hash()
+
+    def fill_programs_cache(self) -> None:
+        """Compile as the JIT itself would, so that it finds the kernel in Triton's cache."""
+        compiler.compile(self.source, self.target, vars(self.options))
+
     def result(self) -> Any:
         """Triton's `CompiledKernel`. Raises what the compiler raised, for the program to see."""
         if (compiled := self.attempt()) is None:

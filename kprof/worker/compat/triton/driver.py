@@ -23,7 +23,16 @@ def install(undo: ExitStack, gpu: Gpu) -> None:
     replace(undo, triton.runtime.driver, "_active", driver)
     replace(undo, triton.runtime.driver, "_default", driver)
     replace(undo, compiler, "max_shared_mem", lambda _: require_arch(gpu).block_shared_bytes)
+    use_quick_key(undo)
+
+
+def use_quick_key(undo: ExitStack) -> None:
     replace(undo, cache, "triton_key", _installation_key)
+
+
+def hash_installation() -> None:
+    """Work out Triton's own key, which it keeps."""
+    cache.triton_key()
 
 
 def installed_files() -> list[Path]:
