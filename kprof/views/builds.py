@@ -9,9 +9,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from rich.console import Console, ConsoleOptions, RenderableType, RenderResult
 from rich.text import Text
 
+from kprof.analyse.advice.symptom import abridged
 from kprof.analyse.measured import Measurements
 from kprof.capture.capture import Capture
-from kprof.records.build import Build, config_text, without_unset
+from kprof.records.build import Argument, Build, config_text, without_unset
 from kprof.views import units
 from kprof.views.estimate import LEGEND, caveats, time_text
 from kprof.views.table import Cell, plain, table
@@ -75,17 +76,21 @@ def settings(build: Build) -> dict[str, str]:
 
 
 def shape_of(build: Build) -> str | None:
-    """Return the op's shape, or else that of the first tensor."""
-    shape = build.shape or next(
-        (argument.shape for argument in build.arguments if argument.shape), None
-    )
+    """Return the op's shape, or else that of the main tensor."""
+    shape = build.shape or next((argument.shape for argument in _main_first(build)), None)
     return units.shape(shape) if shape else None
+
+
+def _main_first(build: Build) -> list[Argument]:
+    """The first tensor is the main one, but for Inductor's kernels the largest."""
+    if build.origins:
+        return sorted(build.arguments, key=lambda argument: -math.prod(argument.shape or (0,)))
+    return sorted(build.arguments, key=lambda argument: not argument.shape)
 
 
 def dtype_of(build: Build) -> str | None:
     """Return the op's type, or else that of the same tensor, be it a pointer or a descriptor."""
-    shaped_first = sorted(build.arguments, key=lambda argument: not argument.shape)
-    matches = (re.match(r"(?:\*k?|tensordesc<)(\w+)", argument.type) for argument in shaped_first)
+    matches = (re.match(r"(?:\*k?|tensordesc<)(\w+)", given.type) for given in _main_first(build))
     return build.dtype or next((match[1] for match in matches if match), None)
 
 
@@ -211,9 +216,7 @@ def _estimate_notes(builds: Sequence[Build]) -> Iterator[RenderableType]:
     if any(build.estimate for build in builds):
         yield plain(LEGEND, "dim")
     for note, ids in ids_by_note.items():
-        subject = (
-            "Each estimate" if len(ids) == len(builds) else f"The estimate of {', '.join(ids)}"
-        )
+        subject = "Each estimate" if len(ids) == len(builds) else f"The estimate of {abridged(ids)}"
         yield plain(f"{subject} {note}.", "dim")
 
 
@@ -231,4 +234,4 @@ def _footnotes(builds: Sequence[Build]) -> Iterator[RenderableType]:
             why = build.inexact_reason or "a real launch may get other code"
             ids_by_note.setdefault((f"may not be exact: {why}", "yellow"), []).append(build.id)
     for (text, style), ids in ids_by_note.items():
-        yield plain(f"{', '.join(ids)} {text}", style)
+        yield plain(f"{abridged(ids)} {text}", style)
