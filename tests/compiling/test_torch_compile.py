@@ -87,6 +87,7 @@ def test_what_depends_on_timing_is_inexact(ran):
     tuned = builds(ran, "fused_cos")
     assert len(tuned) == 2 and {build["autotune"] for build in tuned} == {"candidate"}
     assert all("keeps the fastest" in build["inexact_reason"] for build in tuned)
+    assert all(build["estimate"]["assumptions"] == [] for build in builds(ran, "relu"))
     (after_matmul,) = builds(ran, "relu")
     assert not after_matmul["exact"] and "pad a matmul" in after_matmul["inexact_reason"]
 

@@ -22,6 +22,7 @@ from kprof.analyse.estimate.work import Work, work_of
 from kprof.analyse.trace.launch import by_symbol, parameters, span_bytes
 from kprof.records.build import Argument
 from kprof.records.estimate import Estimate, NoEstimateError
+from kprof.records.inexact import has_real_sizes
 
 _RANDOM_INDEXES = "indexes that come from memory are spread evenly over their tensor"
 _SAME_TENSORS = "a real run passes tensors of the same shapes"
@@ -38,7 +39,7 @@ def breakdown_of(code: Code, caches: Caches) -> Breakdown:
     work = work_of(program, by_name, shape)
     operations = operations_of(program, work, sass)
     footprints = _footprints(operations, arguments, work, caches)
-    if not (code.build.exact or _follows_its_tensors(program, by_name, footprints)):
+    if not (has_real_sizes(code.build) or _follows_its_tensors(program, by_name, footprints)):
         raise NoEstimateError("a value that only a run would give may decide its size")
     traffic = traffic_of(footprints, caches, work.mean)
 
@@ -68,7 +69,7 @@ def breakdown_of(code: Code, caches: Caches) -> Breakdown:
     assumptions = work.execution.assumptions | (set() if rates.measured else {_NOT_MEASURED})
     if any(operation.typical.request.guessed for operation in operations):
         assumptions.add(_RANDOM_INDEXES)
-    if not code.build.exact:
+    if not has_real_sizes(code.build):
         assumptions.add(_SAME_TENSORS)
     names = dict(enumerate(argument.name for argument in arguments))
     return Breakdown(

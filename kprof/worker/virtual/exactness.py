@@ -48,7 +48,8 @@ def inexact_reason(build: Build) -> str | None:
         by_line = next((_line_reasons[line] for line in lines if line in _line_reasons), None)
         by_float = _first_reasons.get("float") if has_float else None
         by_ptxas = None if _thread.is_in_graph else _first_reasons.get("eager")
-        return _thread.reason or by_line or _first_reasons.get("all") or by_float or by_ptxas
+        # A placeholder's reason goes first, since it puts the launch's sizes in doubt too.
+        return by_line or _first_reasons.get("all") or by_float or _thread.reason or by_ptxas
     return _AFTER_ERROR
 
 

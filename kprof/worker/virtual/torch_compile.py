@@ -22,6 +22,7 @@ import torch
 from kprof.capture.cache import cache_folder
 from kprof.protocol.events import KernelMissed, Note, SourceUsed
 from kprof.protocol.jobs import STRICT_VARIABLE
+from kprof.records import inexact
 from kprof.records.gpus import Gpu
 from kprof.records.unseen import UnseenKernel
 from kprof.worker import events
@@ -36,8 +37,6 @@ from kprof.worker.virtual.mode import VirtualMode
 
 _GUARD = Guard("Some of `torch.compile`'s kernels have no build")
 _EAGER = "`torch.compile` failed with no GPU, so its caller may have run eagerly"
-_TUNED = "Inductor times several configs of this kernel on the GPU, and keeps the fastest"
-_SEARCHED = "Inductor's coordinate descent starts from this config, and goes on by timing"
 _NO_PTXAS = (
     "This torch is built without CUDA. Builds for CUDA 13 bring a ptxas of their own for "
     "Inductor's kernels, which can give other machine code; `--python PATH` takes such a torch."
@@ -131,7 +130,7 @@ class _VirtualCompiler:
             for file in {origin.file for origin in origins}:
                 events.send(SourceUsed(file))
         is_tuned = len(kernel.configs) > 1
-        reason = _SEARCHED if kernel.is_searched else _TUNED if is_tuned else None
+        reason = inexact.SEARCHED if kernel.is_searched else inexact.TUNED if is_tuned else None
         fields = {"origins": origins, "autotune": "candidate" if is_tuned else None}
         kernel.function.kprof_fields = fields | ({"launched_at": origins[0]} if origins else {})
         with exactness.inside_graph((graph and graph.inexact_reason) or reason):

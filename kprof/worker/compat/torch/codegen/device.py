@@ -14,6 +14,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from kprof.protocol.events import KernelMissed
+from kprof.records import inexact
 from kprof.records.unseen import UnseenKernel
 from kprof.worker import events
 from kprof.worker.compat.names import private
@@ -37,10 +38,7 @@ _CUDA_GRAPHS = (
     *("cudagraph_post_compile", "cudagraph_partition_post_compile"),
     "maybe_handle_backward_generation",
 )
-_PADDING = "Inductor decides by timing whether to pad a matmul of its graph"
-_CHOICE = "Inductor picks its graph's matmuls, convolutions or attention by timing"
 _TEMPLATES = "Inductor times the configs of its templates only with `--run`"
-_FUSION = "Inductor decides by timing what to fuse"
 
 
 @contextlib.contextmanager
@@ -60,7 +58,7 @@ def without_timed_fusions(mark_inexact: Callable[[str], None]) -> Any:
     """Return a block in which Inductor fuses by its rules alone."""
     config = private(f"{_INDUCTOR}.config")
     if any(functools.reduce(getattr, name.split("."), config) for name in _TIMED_FUSIONS):
-        mark_inexact(_FUSION)
+        mark_inexact(inexact.FUSION)
     return config.patch(dict.fromkeys(_TIMED_FUSIONS, False))
 
 
@@ -119,7 +117,7 @@ def _cpu_kernel(original: Callable[..., Any], *args: Any) -> Callable[..., None]
 
 def _choose_without_timing(undo: ExitStack, mark_inexact: Callable[[str], None]) -> None:
     def should_pad(key: str) -> bool:
-        mark_inexact(_PADDING)
+        mark_inexact(inexact.PADDING)
         return False
 
     def select(
@@ -128,7 +126,7 @@ def _choose_without_timing(undo: ExitStack, mark_inexact: Callable[[str], None])
         """Take the first choice, which is the library's kernel wherever there is one."""
         choices = [choice for choice in choices if choice is not None]
         if len(choices) > 1:
-            mark_inexact(_CHOICE)
+            mark_inexact(inexact.CHOICE)
         if any("Triton" in type(choice).__name__ for choice in choices[1:]):
             events.send(KernelMissed(UnseenKernel(kernel=f"triton_tem_{name}", reason=_TEMPLATES)))
         return original(cache, name, choices[:1], *args, **kwargs)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
+from kprof.records import inexact
 from kprof.worker.compat.names import private
 from kprof.worker.compat.patching import replace_item
 
@@ -19,7 +20,6 @@ _backends: Any = torch.backends.cuda
 _COMPOSITE = private("torch._C:DispatchKey.CompositeImplicitAutograd")
 _ALIGNMENT = 8  # elements
 _NARROW = 128  # the widest head that every cuDNN takes
-_GUESSED = "the kernel that attention uses depends on the GPU's cuDNN"
 
 
 def install(undo: ExitStack, mark_inexact: Callable[[str], None]) -> None:
@@ -50,7 +50,7 @@ def _attention(
     # These choices have changed between releases of cuDNN, or were never compared with a GPU's.
     is_hopper = torch.cuda.get_device_capability()[0] == 9
     if kernel == "cudnn" and (query.size(-1) > _NARROW or not is_hopper):
-        mark_inexact(_GUESSED)
+        mark_inexact(inexact.ATTENTION)
     if mask is not None and mask.dtype == torch.bool:
         lowest = _cudnns_lowest(mark_inexact) if kernel == "cudnn" else -torch.inf
         hidden = torch.scalar_tensor(lowest, dtype=query.dtype, device=mask.device)
@@ -121,7 +121,7 @@ def choose_kernel(
 def _cudnns_lowest(mark_inexact: Callable[[str], None]) -> float:
     """Return what a masked score has added. It is finite in torch 2.11, and no longer in 2.13."""
     if torch.__version__.startswith("2.12."):
-        mark_inexact(_GUESSED)
+        mark_inexact(inexact.ATTENTION)
     return -torch.inf if torch.__version__ >= "2.12" else torch.finfo(torch.float16).min
 
 
