@@ -60,6 +60,7 @@ def test_what_bounds_it(builds, kernel, bound):
         ("segments", 4 * N),
         ("cosine", 4 * N),
         ("described", 4 * N),
+        ("elected_load", 64 * N // 1024),
     ],
 )
 def test_bytes_read_from_dram(parts, kernel, read_bytes):
@@ -104,7 +105,7 @@ def test_what_is_assumed_is_said(builds, kernel, words):
 
 
 @pytest.mark.parametrize(
-    "kernel", ["linked_list", "until_small", "escapes", "retried", "repeat<0>"]
+    "kernel", ["linked_list", "until_small", "escapes", "retried", "told", "repeat<0>"]
 )
 def test_a_length_that_only_a_run_gives_has_no_estimate(builds, kernel):
     assert builds[kernel].estimate is None

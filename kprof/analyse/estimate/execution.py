@@ -180,6 +180,7 @@ class BlockRunner:
         name, _, second = name.strip().lstrip("{" * opcode.startswith("ld.param")).partition("|")
         if opcode.startswith("elect"):
             registers.values[second] = 1 * (registers.values["%laneid"] == 0)
+            registers.guessed.discard(second)  # inline PTX reuses its names
             return
         value = float_result(statement, registers) if at in self._program.float_steps else None
         if value is not None:

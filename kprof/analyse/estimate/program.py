@@ -121,6 +121,8 @@ class PtxProgram:
             for block in loop.blocks
             for statement in self.statements[block : self.stops[block]]
         ]
+        if any("mma" in opcode for opcode in opcodes):
+            return False  # a consumer's loop, which reads only shared memory
         # Triton hands an atomic's result to the block's other threads in shared memory.
         others = (opcode for opcode in opcodes if is_access(opcode) and ".shared" not in opcode)
         return any(map(_POLL.match, opcodes)) and all(map(_POLL.match, others))

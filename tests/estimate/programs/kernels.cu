@@ -78,6 +78,30 @@ __global__ void retried(int* out) {
   while (old != seen);
 }
 
+__device__ void wait_for(const void* barrier) {
+  asm volatile("{ .reg .pred p; W: mbarrier.try_wait.parity.b64 p, [%0], 0; @!p bra W; }" ::"l"(barrier)
+               : "memory");
+}
+
+__global__ void told(float* out) {
+  extern __shared__ int message[];
+  double d[2] = {};
+  do {
+    wait_for(message + 2);
+    asm("mma.sync.aligned.m8n8k4.row.col.f64.f64.f64.f64 {%0, %1}, {%0}, {%1}, {%0, %1};"
+        : "+d"(d[0]), "+d"(d[1]));
+  } while (message[0]);
+  out[THREAD] = d[0];
+}
+
+__global__ void elected_load(const float* x, float* out) {
+  extern __shared__ int message[];
+  int is_elected;
+  wait_for(message);
+  asm volatile("{ .reg .pred p; elect.sync _|p, -1; selp.b32 %0, 1, 0, p; }" : "=r"(is_elected));
+  if (is_elected) out[blockIdx.x] = x[8 * THREAD];
+}
+
 __global__ void locked_add(int* lock, volatile float* out) {
   while (atomicCAS(lock, 0, 1)) {}
   *out = *out + 1;
