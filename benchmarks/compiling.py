@@ -9,15 +9,16 @@ import argparse
 import functools
 import itertools
 import os
-import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.ratios import medians_s, report
+from kprof.processes.programs import require_tool
 
 KPROF = [str(Path(sys.executable).with_name("kprof"))]
 
@@ -168,21 +169,33 @@ def many(runner: Runner, rounds: int) -> None:
 
     def cpu_s(file: str) -> float:
         started = os.times()
-        runner.run([*KPROF, "ir", file, "--arch", "h100", "--out", f"of-{file}"])
+        runner.run([*KPROF, "ir", file, "--arch", "h100"])
         return sum(os.times()[2:4]) - sum(started[2:4])
 
-    samples: dict[tuple[str, int], list[float]] = {}
-    for _, count in itertools.product(range(rounds), (5, 100, 1000)):
-        kernels = "".join(SMALL_CUDA.format(index=index) for index in range(count))
-        source = runner.script(f"many{count}.cu", kernels)
-        samples.setdefault((".cu", count), []).append(cpu_s(source))
-        cubin = next((runner.folder / f"of-{source}").rglob("*.cubin"))
-        shutil.copy(cubin, runner.folder / f"many{count}.cubin")
-        samples.setdefault(("cubin", count), []).append(cpu_s(f"many{count}.cubin"))
-    took = {key: statistics.median(times) for key, times in samples.items()}
-    for kind in (".cu", "cubin"):
-        report(f"CPU time of a {kind} with 100 kernels / 5", took[kind, 100], took[kind, 5], 3)
-        report("the same with 1,000 / 100", took[kind, 1000], took[kind, 100], 10)
+    files = {count: _small_kernels(runner, count) for count in (5, 100, 1000)}
+    for kind in files[5]:
+        runs = [{count: cpu_s(files[count][kind]) for count in files} for _ in range(rounds)]
+        took = {count: statistics.median(run[count] for run in runs) for count in files}
+        report(f"CPU time of {kind} with 100 kernels / 5", took[100], took[5], 3)
+        report("the same with 1,000 / 100", took[1000], took[100], 10)
+
+
+def _small_kernels(runner: Runner, count: int) -> dict[str, str]:
+    """Write files of each kind. The second library has a source file for each five, up to 20."""
+    kernels = [SMALL_CUDA.format(index=index) for index in range(count)]
+    whole, files = runner.script(f"{count}.cu", "".join(kernels)), min(count // 5, 20)
+    parts = [runner.script(f"{count}-{at}.cu", "".join(kernels[at::files])) for at in range(files)]
+    shared = ("-shared", "-Xcompiler=-fPIC")
+    outputs = {
+        "a cubin": (f"{count}.cubin", "-cubin", whole),
+        "a fatbin": (f"{count}.fatbin", "-fatbin", whole),
+        "a library": (f"{count}.so", *shared, whole),
+        "a library of many files": (f"{count}-parts.so", *shared, *parts),
+    }
+    nvcc = [str(require_tool("nvcc")), "-arch=sm_90", "-lineinfo", "--threads=0", "-o"]
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(lambda words: runner.run([*nvcc, *words], "nvcc"), outputs.values()))
+    return {"a .cu": whole, **{kind: words[0] for kind, words in outputs.items()}}
 
 
 def main() -> None:

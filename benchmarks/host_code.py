@@ -19,7 +19,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kprof.commands.ir import ir
-from kprof.compile.compilers import unpack
+from kprof.compile.unpack import unpack
 from kprof.processes.programs import require_tool
 from kprof.read.cubin import read_cubin
 

@@ -1,4 +1,4 @@
-"""Run NVRTC, nvcc, ptxas and cuobjdump on files."""
+"""Run NVRTC, nvcc and ptxas on files."""
 
 from __future__ import annotations
 
@@ -162,18 +162,6 @@ def log_of(module: CompiledModule, timeout_s: float | None) -> str:
     return again.log if same else ""
 
 
-def unpack(binary: Path, folder: Path) -> tuple[list[Path], list[Path]]:
-    """Write out the cubins and the PTX files inside a library or an executable."""
-    tools = [require_tool("cuobjdump"), *_beside_nvcc("cuobjdump")]
-    for tool in tools:
-        for option in ("-xelf", "-xptx"):
-            argv = [str(tool), option, "all", str(binary)]
-            process.run(argv, folder=folder, on_output=lambda _: None)
-        if any(folder.iterdir()):
-            break
-    return sorted(folder.glob("*.cubin")), sorted(folder.glob("*.ptx"))
-
-
 def run_compiler(
     argv: Sequence[str], timeout_s: float | None = None, folder: Path | None = None
 ) -> str:
@@ -190,11 +178,11 @@ def _assemblers() -> list[Path]:
     first = require_tool("ptxas")
     if variable("ptxas") in os.environ:
         return [first]
-    others = [first.with_name("ptxas-blackwell"), *_beside_nvcc("ptxas")]
+    others = [first.with_name("ptxas-blackwell"), *beside_nvcc("ptxas")]
     return [first, *filter(Path.is_file, others)]
 
 
-def _beside_nvcc(name: str) -> list[Path]:
+def beside_nvcc(name: str) -> list[Path]:
     tool = find_tool("nvcc")
     places = [tool.resolve().with_name(name), Path("/usr/local/cuda/bin", name)] if tool else []
     return [place for place in places if place.is_file()][:1]

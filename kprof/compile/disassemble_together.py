@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import struct
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from kprof.compile.disassemble import disassemble
@@ -19,41 +19,45 @@ _SOURCE_PLACE = re.compile(r'(?:\t//## File "(?!\.nv_debug).*\n)+')
 _LABEL = re.compile(r"\.L_x_(\d+)")
 
 
-def disassemble_together(cubins: Sequence[Path]) -> dict[Path, str]:
-    """Return the SASS of cubins of one `family`. Any left out must be disassembled alone."""
+def disassemble_together(cubins: Sequence[Path]) -> dict[tuple[Path, str], str]:
+    """Return the SASS of cubins of one `family`, by cubin and symbol.
+
+    Any kernel that is left out must be disassembled alone.
+    """
     files = [path.read_bytes() for path in cubins]
     with tempfile.NamedTemporaryFile(suffix=".cubin") as joined:
         try:
-            joined.write(join(files[0], [read_cubin(data) for data in files]))
+            modules = [read_cubin(data) for data in files]
+            joined.write(join(files[0], modules))
             joined.flush()
-            sections = _by_section(disassemble(Path(joined.name)))
+            listings = _by_symbol(disassemble(Path(joined.name)))
         except (KprofError, KeyError, struct.error):  # a damaged cubin, which fails alone too
             return {}
     return {
-        path: listing.replace(mark(index), "")
-        for index, path in enumerate(cubins)
-        for name, listing in sections.items()
-        if name.startswith(f".text.{mark(index)}")
+        (path, symbol): listing.replace(mark(index), "")
+        for index, (path, module) in enumerate(zip(cubins, modules, strict=True))
+        for symbol in module.kernels
+        if (listing := listings.get(mark(index) + symbol))
     }
 
 
-def disassemble_kernels(cubin: Path, kernels: Sequence[CubinKernel]) -> dict[str, str]:
+def disassemble_kernels(cubin: Path, kernels: Iterable[CubinKernel]) -> dict[str, str]:
     """Return the SASS of some kernels of one cubin, by their symbols."""
-    sections = _by_section(disassemble(cubin, sorted({kernel.symbol_index for kernel in kernels})))
+    return _by_symbol(disassemble(cubin, sorted({kernel.symbol_index for kernel in kernels})))
+
+
+def _by_symbol(whole: str) -> dict[str, str]:
+    """Split a listing into one for each kernel."""
+    head, *parts = _HEADING.split(whole)
     listings, last_place = {}, ""
-    for name, listing in sections.items():
+    for part in parts:
+        listing = head + _from_zero(part)
         # nvdisasm does not name a line again if the kernel before this one ended on it.
         if (start := _COMMENTS.search(listing)) and not _SOURCE_PLACE.search(start[0]):
             listing = listing[: start.start()] + last_place + listing[start.start() :]
         last_place = (_SOURCE_PLACE.findall(listing) or [last_place])[-1]
-        listings[name.removeprefix(".text.")] = listing
+        listings[part.split(maxsplit=2)[1].removeprefix(".text.")] = listing
     return listings
-
-
-def _by_section(listing: str) -> dict[str, str]:
-    """Split a listing into one for each section, by the section's name."""
-    head, *parts = _HEADING.split(listing)
-    return {part.split(maxsplit=2)[1]: head + _from_zero(part) for part in parts}
 
 
 def _from_zero(listing: str) -> str:

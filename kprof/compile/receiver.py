@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 from kprof.capture.draft import Draft
 from kprof.compile.disassemble import disassemble
@@ -20,8 +21,18 @@ from kprof.read.cubin import Cubin, CubinKernel
 from kprof.read.joined_cubin import family
 from kprof.records.build import Build
 
-_MOST_TOGETHER = 100
-_WORTH_A_RUN_BYTES = 64 << 10  # of code. With less, nvdisasm spends most of its time starting
+T = TypeVar("T")
+_WORTH_A_RUN_BYTES = 96 << 10  # of code. With less, nvdisasm spends most of its time starting
+_MOST_A_RUN_BYTES = 2 << 20  # which also keeps a joined file within ELF's 65,279 sections
+
+
+class _Module(NamedTuple):
+    """A cubin that waits for nvdisasm."""
+
+    path: Path
+    family: bytes | None  # if it is to be joined with others
+    code_bytes: int
+    wanted: dict[str, CubinKernel]  # by the SASS file of each
 
 
 class BuildReceiver:
@@ -33,8 +44,7 @@ class BuildReceiver:
         self._pool = ThreadPoolExecutor(self._jobs)
         self._builds: dict[str, Build] = {}
         self._sass: dict[str, Future[None]] = {}  # by the file that each writes
-        self._joinable: dict[bytes, dict[str, str]] = {}  # cubins by SASS file, by their family
-        self._kernels: dict[str, dict[str, CubinKernel]] = {}  # the rest by SASS file, by cubin
+        self._waiting: dict[str, _Module] = {}  # by the cubin's file
 
     def __enter__(self) -> BuildReceiver:
         return self
@@ -68,39 +78,46 @@ class BuildReceiver:
     def builds(self) -> list[Build]:
         """Wait for the SASS of all that were added."""
         self._disassemble_waiting()
-        while wait(self._sass.values(), timeout=0.05).not_done:
+        while wait(set(self._sass.values()), timeout=0.05).not_done:
             reporter().check()
             done = sum(future.done() for future in self._sass.values())
             reporter().step("Disassembling", done, len(self._sass))
         return with_estimates([*map(self._completed, self._builds.values())], self._draft)
 
     def _queue(self, sass: str, file: str, cubin: Cubin, kernel: CubinKernel) -> None:
-        if key := family((self._draft.root / file).read_bytes(), cubin):
-            self._joinable.setdefault(key, {})[sass] = file
-        else:
-            self._kernels.setdefault(file, {})[sass] = kernel
+        if file not in self._waiting:
+            path = self._draft.root / file
+            code_bytes = sum(len(kernel.code) for kernel in cubin.kernels.values())
+            # A large module is worth runs of its own, which read only the kernels that are wanted.
+            is_small = len(cubin.kernels) == 1 or code_bytes < _WORTH_A_RUN_BYTES
+            key = family(path.read_bytes(), cubin) if is_small else None
+            self._waiting[file] = _Module(path, key, code_bytes, {})
+        self._waiting[file].wanted[sass] = kernel
 
     def _disassemble_waiting(self) -> None:
         """Start nvdisasm on what is queued. It is slow to start, so each run takes many kernels."""
-        root = self._draft.root
-        for waiting in self._joinable.values():
-            files = sorted(waiting, key=lambda sass: (root / waiting[sass]).stat().st_size)
-            for batch in self._batches(files, self._jobs):
-                cubins = {root / sass: root / waiting[sass] for sass in batch}
-                self._sass.update(dict.fromkeys(batch, self._pool.submit(_save_together, cubins)))
-        for file, wanted in self._kernels.items():
-            runs = sum(len(kernel.code) for kernel in wanted.values()) // _WORTH_A_RUN_BYTES + 1
-            for batch in self._batches(list(wanted), min(self._jobs, runs)):
-                kernels = {root / sass: wanted[sass] for sass in batch}
-                future = self._pool.submit(_save_kernels, root / file, kernels)
-                self._sass.update(dict.fromkeys(batch, future))
-        self._joinable.clear()
-        self._kernels.clear()
+        families: dict[bytes, list[_Module]] = {}
+        for module in sorted(self._waiting.values(), key=lambda module: module.code_bytes):
+            if module.family:
+                families.setdefault(module.family, []).append(module)
+                continue
+            kernels = list(module.wanted.items())
+            for part in self._dealt(kernels, sum(len(kernel.code) for _, kernel in kernels)):
+                self._start([module._replace(wanted=dict(part))])
+        for modules in families.values():
+            for batch in self._dealt(modules, sum(module.code_bytes for module in modules)):
+                self._start(batch)
+        self._waiting.clear()
 
-    def _batches(self, files: list[str], threads: int) -> list[list[str]]:
-        """Deal the files out among the threads."""
-        count = min(len(files), max(threads, len(files) // _MOST_TOGETHER))
-        return [files[start::count] for start in range(count)]
+    def _dealt(self, items: list[T], code_bytes: int) -> list[list[T]]:
+        """Deal work out among as many runs as it is worth."""
+        runs = min(self._jobs, code_bytes // _WORTH_A_RUN_BYTES + 1)
+        runs = min(len(items), max(runs, code_bytes // _MOST_A_RUN_BYTES + 1))
+        return [items[start::runs] for start in range(runs)]
+
+    def _start(self, modules: list[_Module]) -> None:
+        future = self._pool.submit(_save, self._draft.root, modules)
+        self._sass.update({sass: future for module in modules for sass in module.wanted})
 
     def _completed(self, build: Build) -> Build:
         files = dict(build.files)
@@ -117,22 +134,29 @@ class BuildReceiver:
         return dataclasses.replace(build, files=files)
 
 
-def _save_together(cubins: Mapping[Path, Path]) -> None:
-    listings = disassemble_together(list(cubins.values()))
+def _save(root: Path, modules: Sequence[_Module]) -> None:
+    """Write the SASS of modules of one family, or of a single one."""
+    first = modules[0]
+    if first.family:
+        listings = disassemble_together([module.path for module in modules])
+    else:
+        alone = disassemble_kernels(first.path, first.wanted.values())
+        listings = {(first.path, symbol): listing for symbol, listing in alone.items()}
     failures = []
-    for sass, cubin in cubins.items():
-        sass.parent.mkdir(parents=True, exist_ok=True)
+    for module in modules:
         try:
-            sass.write_text(listings.get(cubin) or disassemble(cubin), encoding="utf-8")
+            _write(root, module, listings)
         except KprofError as error:  # one damaged cubin must not cost the others their SASS
             failures.append(error)
     if failures:
         raise failures[0]
 
 
-def _save_kernels(cubin: Path, kernels: Mapping[Path, CubinKernel]) -> None:
-    listings = disassemble_kernels(cubin, list(kernels.values()))
-    for sass, kernel in kernels.items():
-        sass.parent.mkdir(parents=True, exist_ok=True)
-        listing = listings.get(kernel.symbol) or disassemble(cubin, [kernel.symbol_index])
-        sass.write_text(listing, encoding="utf-8")
+def _write(root: Path, module: _Module, listings: Mapping[tuple[Path, str], str]) -> None:
+    lacking = [one for one in module.wanted.values() if (module.path, one.symbol) not in listings]
+    others = disassemble_kernels(module.path, lacking) if lacking and module.family else {}
+    for sass, kernel in module.wanted.items():
+        listing = listings.get((module.path, kernel.symbol)) or others.get(kernel.symbol)
+        listing = listing or disassemble(module.path, [kernel.symbol_index])
+        (root / sass).parent.mkdir(parents=True, exist_ok=True)
+        (root / sass).write_text(listing, encoding="utf-8")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import math
 import struct
@@ -27,7 +28,7 @@ def open_kernel(build: Build, root: Path) -> tuple[Cubin, CubinKernel] | None:
     """Return a build's cubin, which may hold several kernels, and the build's own among them."""
     if build.error or "cubin" not in build.files:
         return None
-    cubin = read_cubin((root / build.files["cubin"]).read_bytes())
+    cubin = read_cubin(_read(root / build.files["cubin"]))
     kernel = cubin.kernels.get(build.symbol or build.kernel)
     if kernel is None and len(cubin.kernels) == 1:
         kernel = next(iter(cubin.kernels.values()))
@@ -96,7 +97,23 @@ def _unlaunchable(build: Build, error: str, limiter: str | None = None) -> Build
 
 
 def _stage_text(build: Build, root: Path, stage: str) -> str:
-    return (root / build.files[stage]).read_text(errors="replace") if stage in build.files else ""
+    return _decoded(_read(root / build.files[stage])) if stage in build.files else ""
+
+
+def _read(path: Path) -> bytes:
+    """Read a file that all of a module's kernels ask for in turn."""
+    state = path.stat()
+    return _read_version(path, state.st_size, state.st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=4)
+def _read_version(path: Path, *version: int) -> bytes:
+    return path.read_bytes()
+
+
+@functools.lru_cache(maxsize=2)
+def _decoded(data: bytes) -> str:
+    return data.decode(errors="replace")
 
 
 def _with_tensor_memory(build: Build, root: Path, code: bytes) -> Build:

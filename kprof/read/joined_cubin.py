@@ -1,4 +1,4 @@
-"""Join one-kernel cubins into a single ELF file that only nvdisasm reads.
+"""Join cubins into a single ELF file that only nvdisasm reads.
 
 nvdisasm takes 0.4 s of CPU to start and reads one file a run, which would double a sweep's time.
 The file keeps what a listing needs: the code, each kernel's attributes and the line tables. Every
@@ -11,18 +11,27 @@ import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from kprof.read.cubin import SECTION, STRING_TABLE, SYMBOL, SYMBOL_TABLE, Cubin, attributes
+from kprof.read.cubin import (
+    SECTION,
+    STRING_TABLE,
+    SYMBOL,
+    SYMBOL_TABLE,
+    Cubin,
+    attributes,
+)
 
 _HEADER_BYTES = 64
 _RELA, _REL = 4, 9  # types of section that hold relocations
 _NAMES, _STRINGS, _SYMBOLS = 1, 2, 3  # the indexes of the three tables
 _ALIGNMENT = 128
-_PARAMETER_BANK = 0x0A  # the attribute that names the symbol of a section that is left out
+# Attributes that name symbols which are left out: the parameters' bank, and external functions.
+_NAMING_SYMBOLS = (0x0A, 0x0F)
 _DEBUG_SECTIONS = (".debug_line", ".nv_debug_line_sass", ".debug_str", ".nv_debug_ptx_txt")
 
 
 @dataclass
 class _OutputSection:
+    index: int
     name: str
     type: int
     flags: int = 0
@@ -41,8 +50,8 @@ def family(data: bytes, cubin: Cubin) -> bytes | None:
     relocated = {
         section.info for section in cubin.sections if section.type in (_RELA, _REL) and section.size
     }
-    texts = [at for at, section in enumerate(cubin.sections) if section.name.startswith(".text.")]
-    if len(texts) != 1 or len(cubin.kernels) != 1 or texts[0] in relocated:
+    texts = {at for at, section in enumerate(cubin.sections) if section.name.startswith(".text.")}
+    if len(texts) != len(cubin.kernels) or texts & relocated:
         return None
     return data[:24] + data[48:52]  # the ABI's version and the architecture
 
@@ -69,26 +78,34 @@ class _Linker:
         symbols.data += bytes(SYMBOL.size)
 
     def section(self, name: str, type: int, flags: int = 0) -> _OutputSection:
-        return self._sections.setdefault(name, _OutputSection(name, type, flags))
+        return self._sections.setdefault(
+            name, _OutputSection(len(self._sections), name, type, flags)
+        )
 
     def add(self, cubin: Cubin, mark: str) -> None:
-        (kernel,) = cubin.kernels.values()
         named = {section.name: section for section in cubin.sections}
-        old = named[f".text.{kernel.symbol}"]
-        text = self.section(f".text.{mark}{kernel.symbol}", old.type, old.flags)
-        text.data += old.data
-        at, old_at = self._index(text.name), cubin.sections.index(old)
+        texts = {
+            at: self.section(f".text.{mark}{old.name[len('.text.') :]}", old.type, old.flags)
+            for at, old in enumerate(cubin.sections)
+            if old.name.startswith(".text.")
+        }
         symbols = {}
         for index, symbol in enumerate(cubin.symbols):
-            if symbol.section == old_at:
-                name = text.name if symbol.name == old.name else mark + symbol.name
-                symbols[index] = self._symbol(name, symbol._replace(section=at)[1:])
-        # The top byte may hold the register count.
-        text.link, text.info = _SYMBOLS, old.info & 0xFF000000 | symbols[kernel.symbol_index]
-        if info := named.get(f".nv.info.{kernel.symbol}"):
-            own = self.section(f".nv.info.{mark}{kernel.symbol}", info.type, info.flags)
-            own.link, own.info = _SYMBOLS, at
-            own.data += b"".join(a.encoded for a in attributes(info) if a.kind != _PARAMETER_BANK)
+            if text := texts.get(symbol.section):
+                is_section = symbol.name == cubin.sections[symbol.section].name
+                name = text.name if is_section else mark + symbol.name
+                symbols[index] = self._symbol(name, symbol._replace(section=text.index)[1:])
+        for kernel in cubin.kernels.values():
+            old = named[f".text.{kernel.symbol}"]
+            text = self._sections[f".text.{mark}{kernel.symbol}"]
+            text.data += old.data
+            # The top byte may hold the register count.
+            text.link, text.info = _SYMBOLS, old.info & 0xFF000000 | symbols[kernel.symbol_index]
+            if info := named.get(f".nv.info.{kernel.symbol}"):
+                own = self.section(f".nv.info.{mark}{kernel.symbol}", info.type, info.flags)
+                own.link, own.info = _SYMBOLS, text.index
+                kept = (entry for entry in attributes(info) if entry.kind not in _NAMING_SYMBOLS)
+                own.data += b"".join(entry.encoded for entry in kept)
         for name in _DEBUG_SECTIONS:
             if name in named:
                 self._append(cubin, name, symbols)
@@ -102,15 +119,12 @@ class _Linker:
             if section.type in (_RELA, _REL) and section.info == at:
                 entry = struct.Struct("<QIIq" if section.type == _RELA else "<QII")
                 moved = self.section(section.name, section.type, section.flags)
-                moved.link, moved.info, moved.entry_bytes = _SYMBOLS, self._index(name), entry.size
+                moved.link, moved.info, moved.entry_bytes = _SYMBOLS, table.index, entry.size
                 for offset, kind, symbol, *addend in entry.iter_unpack(section.data):
                     if symbol in symbols:
                         start = len(table.data) + offset
                         moved.data += entry.pack(start, kind, symbols[symbol], *addend)
         table.data += old.data
-
-    def _index(self, name: str) -> int:
-        return list(self._sections).index(name)
 
     def _symbol(self, name: str, fields: tuple[object, ...]) -> int:
         strings, table = self._sections[".strtab"].data, self._sections[".symtab"].data

@@ -78,8 +78,9 @@ def test_cubins_read_together_give_the_listings_that_they_give_alone(sweep):
     for pair in (sweep["builds"][:2], sweep["builds"][2:]):
         cubins = [Path(sweep["capture"], build["files"]["cubin"]) for build in pair]
         together = disassemble_together(cubins)
-        for cubin in cubins:
-            assert lines(together[cubin]) == lines(disassemble(cubin))
+        assert [cubin for cubin, _ in together] == cubins
+        for (cubin, _), listing in together.items():
+            assert lines(listing) == lines(disassemble(cubin))
 
 
 @pytest.mark.each_triton

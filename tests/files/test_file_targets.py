@@ -223,13 +223,33 @@ def test_a_binary_or_folder_without_kernels(ir):
         ir("include")
 
 
-def test_one_run_of_nvdisasm_gives_each_kernel_the_listing_that_it_has_alone(ir, folder):
+def assert_listed_as_alone(capture, builds):
     def code(listing):
         listing = re.sub(r"\.L_x_\d+", "", listing.partition("- SYMBOLS")[0])
         return [line.split() for line in listing.splitlines() if line and "//---" not in line]
 
-    capture = ir("kernels.cu", include=[folder / "include"], define=["COPIES=1"], jobs=1)
-    for build in capture.builds[:2]:
+    for build in builds:
         cubin = capture.path / build.files["cubin"]
         index = read_cubin(cubin.read_bytes()).kernels[build.symbol].symbol_index
         assert code(capture.text(build, "sass")) == code(disassemble(cubin, [index]))
+
+
+def test_one_run_of_nvdisasm_gives_each_kernel_the_listing_that_it_has_alone(ir, folder):
+    capture = ir("kernels.cu", include=[folder / "include"], define=["COPIES=1"], jobs=1)
+    assert_listed_as_alone(capture, capture.builds[:2])
+
+
+@needs_nvcc
+def test_a_library_whose_source_files_have_one_name_keeps_all_its_kernels(ir, tmp_path):
+    for part in "ab":
+        (tmp_path / part).mkdir()
+        kernels = (f"__global__ void {part}{n}(int* x) {{ *x = {n}; }}" for n in (1, 2))
+        (tmp_path / part / "k.cu").write_text(" ".join(kernels))
+        command = [find_tool("nvcc"), "-arch=sm_80", "-lineinfo", "-c", "k.cu"]
+        subprocess.run(command, cwd=tmp_path / part, check=True)
+    subprocess.run(["ar", "qc", "both.a", "a/k.o", "b/k.o"], cwd=tmp_path, check=True)
+    capture = ir(tmp_path / "both.a")
+    files = {build.kernel: build.file for build in capture.builds}
+    assert files == {name: f"{tmp_path}/{name[0]}/k.cu" for name in ("a1", "a2", "b1", "b2")}
+    assert all(build.kernel in capture.text(build, "ptx") for build in capture.builds)
+    assert_listed_as_alone(capture, capture.builds[2:])

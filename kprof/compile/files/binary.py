@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import re
 from pathlib import Path
 
 from kprof.capture.scratch import scratch_folder
 from kprof.compile import compilers
 from kprof.compile.files import module, ptx
 from kprof.compile.files.context import FileContext
+from kprof.compile.unpack import unpack
 from kprof.errors import InputError
 from kprof.progress import reporter
 from kprof.read.cubin import read_cubin
@@ -34,7 +37,7 @@ def add(request: FileContext) -> None:
         raise InputError(f"`kprof ir` cannot read {request.path}.", f"It takes {_TAKES}.")
     with scratch_folder() as scratch:
         reporter().step(f"Unpacking {request.path.name}")
-        cubins, listings = compilers.unpack(request.path, scratch)
+        cubins, listings = unpack(request.path, scratch)
         if not cubins and not listings:
             raise InputError(f"{request.path} holds no CUDA code.")
         held = _add_cubins(request, cubins, listings)
@@ -55,6 +58,7 @@ def _add_cubins(request: FileContext, cubins: list[Path], listings: list[Path]) 
     """Add the cubins' builds, and return the architectures that have kernels."""
     held: list[str] = []
     builds: list[Build] = []
+    entries = functools.cache(_entries)
     for path in cubins:
         reporter().check()
         data = path.read_bytes()
@@ -62,8 +66,10 @@ def _add_cubins(request: FileContext, cubins: list[Path], listings: list[Path]) 
             continue
         held.append(cubin.arch)
         for gpu in request.gpus_for(cubin.arch):
+            fitting = (file for file in listings if _arch_of(file) == cubin.arch)
+            own = next((file for file in fitting if cubin.kernels.keys() <= entries(file)), None)
             compiled = compilers.CompiledModule(
-                data, _ptx_of(cubin.arch, list(cubin.kernels), listings)
+                data, own.read_text(errors="replace") if own else ""
             )
             if compiled.ptx and any(kernel.usage.stack_bytes for kernel in cubin.kernels.values()):
                 compiled = dataclasses.replace(
@@ -76,10 +82,10 @@ def _add_cubins(request: FileContext, cubins: list[Path], listings: list[Path]) 
     return held
 
 
-def _ptx_of(arch: str, symbols: list[str], listings: list[Path]) -> str:
-    for listing in listings:
-        if base_arch(listing.stem.rpartition(".")[2]) == arch:
-            text = listing.read_text(errors="replace")
-            if all(f".entry {symbol}(" in text for symbol in symbols):
-                return text
-    return ""
+def _arch_of(listing: Path) -> str:
+    return base_arch(listing.stem.rpartition(".")[2])
+
+
+def _entries(listing: Path) -> set[str]:
+    """Return the symbols of a PTX file's kernels."""
+    return set(re.findall(r"\.entry ([^\s(]+)\(", listing.read_text(errors="replace")))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextvars
+import functools
 import hashlib
 import os
 import re
@@ -101,7 +102,10 @@ class FileContext:
 
 
 def short_id(*parts: object) -> str:
-    digest = hashlib.sha256()
-    for part in parts:
-        digest.update(part if isinstance(part, bytes) else repr(part).encode())
+    first, *others = (part if isinstance(part, bytes) else repr(part).encode() for part in parts)
+    digest = _digest(first).copy()
+    digest.update(b"".join(others))
     return digest.hexdigest()[:8]
+
+
+_digest = functools.lru_cache(maxsize=2)(hashlib.sha256)  # a module starts all its kernels' ids

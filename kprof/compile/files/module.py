@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 import re
 from collections.abc import Iterator
@@ -15,6 +16,9 @@ from kprof.records.build import Build, Scalar
 from kprof.records.gpus import KIB, Gpu
 
 _PORTABLE_STATIC_BYTES = 48 * KIB
+_KERNEL = re.compile(r"\.entry\s+([\w$]+)[^;{]*\{.*?^}", re.S | re.M)
+_FUNCTION = re.compile(r"^(?:\.\w+\s+)?\.func\b[^;{]*\{.*?^}", re.S | re.M)
+_CALL = re.compile(r"^\s*(@\S+\s+)?call\b", re.M)
 
 
 def builds_of(
@@ -39,6 +43,7 @@ def builds_of(
         request.draft.note(
             f"{request.path.name} was built without `-lineinfo`, so its code has no source lines."
         )
+    is_tritons = "global_smem" in module.ptx
     for symbol in sorted(wanted, key=names.__getitem__):
         kernel = cubin.kernels[symbol]
         if module.compiler and (kernel.usage.static_shared_bytes or 0) > _PORTABLE_STATIC_BYTES:
@@ -54,7 +59,7 @@ def builds_of(
             dynamic_shared_bytes=_dynamic_shared_bytes(request, module, kernel, params),
             gpu=gpu.name if gpu else None,
             sms=gpu.sms if gpu else None,
-            language="triton" if "global_smem" in module.ptx or kernel.threads else "cuda",
+            language="triton" if is_tritons or kernel.threads else "cuda",
             compiler=module.compiler,
             symbol=symbol,
             files=files,
@@ -117,12 +122,20 @@ def _dynamic_shared_bytes(
 
 def uses_dynamic_shared(ptx: str, symbol: str) -> bool:
     """Whether a kernel uses `extern __shared__` memory, or may through a function that it calls."""
-    if ".entry" in ptx and ".extern" not in ptx:
-        return False
-    if not (entry := re.search(rf"\.entry\s+{re.escape(symbol)}\b.*?^}}", ptx, re.S | re.M)):
-        return True
-    body, names = entry[0], re.findall(r"\.extern\s+\.shared\b[^;]*?([\w$]+)\[\]", ptx)
-    if re.search(r"^\s*(@\S+\s+)?call\b", body, re.M):
-        body += "".join(re.findall(r"^(?:\.\w+\s+)?\.func\b[^;{]*\{.*?^}", ptx, re.S | re.M))
-    code = re.sub(r"//.*", "", body)
-    return any(re.search(rf"(?<![\w$%.]){re.escape(name)}(?![\w$])", code) for name in names)
+    uses = _dynamic_shared_use(ptx).get(symbol)
+    return ".entry" not in ptx or ".extern" in ptx if uses is None else uses
+
+
+@functools.lru_cache(maxsize=2)  # each of a module's kernels asks
+def _dynamic_shared_use(ptx: str) -> dict[str, bool]:
+    names = re.findall(r"\.extern\s+\.shared\b[^;]*?([\w$]+)\[\]", ptx)
+
+    def uses(body: str) -> bool:
+        code = re.sub(r"//.*", "", body) if names else ""
+        return any(re.search(rf"(?<![\w$%.]){re.escape(name)}(?![\w$])", code) for name in names)
+
+    in_functions = any(map(uses, _FUNCTION.findall(ptx)))
+    return {
+        entry[1]: uses(entry[0]) or (in_functions and bool(_CALL.search(entry[0])))
+        for entry in _KERNEL.finditer(ptx)
+    }

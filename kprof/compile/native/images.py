@@ -11,6 +11,7 @@ from pathlib import Path
 from kprof.compile import compilers
 from kprof.compile.compilers import CompiledModule
 from kprof.compile.files.ptx import target_of
+from kprof.compile.unpack import unpack
 from kprof.errors import InputError
 from kprof.read.cubin import read_cubin
 
@@ -45,7 +46,7 @@ class LoadedImage:
         cubins, listings = [self._path], [beside] if beside.exists() else []
         if head == _FATBIN:
             (folder := self._path.with_suffix("")).mkdir()
-            cubins, listings = compilers.unpack(self._path, folder)
+            cubins, listings = unpack(self._path, folder)
         elif head != b"\x7fELF":
             cubins, listings = [], [self._path]
         own, _ = _rank(self._arch)
