@@ -10,7 +10,6 @@ from benchmarks.estimates.corpus.case import (
     HALF,
     MI,
     case,
-    described,
     real,
     shuffled,
     whole,
@@ -77,9 +76,8 @@ def products():
     for m, n, w, s in itertools.product((128, 64, 16), (128, 32), (8, 2), (1, 3)):
         yield case("chunk_states", (128 // m, 128 // n, 32), *tensors, 4096, M=m, N=n, w=w, s=s)
     h = real(4096, 4096, dtype=HALF)
-    for n, s in itertools.product((64, 128), (2, 3, 4)):
-        tensors = described(h, 128, 64), described(h, n, 64), described(h, 128, n)
-        yield case("specialised_matmul", (32, 4096 // n), *tensors, 4096, M=128, N=n, K=64, s=s)
+    for n, s in itertools.product((64, 128, 256), (2, 3)):
+        yield case("specialised_matmul", (32, 4096 // n), h, h, h, 4096, M=128, N=n, K=64, s=s)
 
 
 def cuda():

@@ -189,6 +189,9 @@ def route(logits, experts, weights, R: tl.constexpr):
 
 @triton.jit
 def specialised_matmul(a, b, out, k, M: tl.constexpr, N: tl.constexpr, K: tl.constexpr):
+    a = tl.make_tensor_descriptor(a, [k, k], [k, 1], [M, K])
+    b = tl.make_tensor_descriptor(b, [k, k], [k, 1], [N, K])
+    out = tl.make_tensor_descriptor(out, [k, k], [k, 1], [M, N])
     row, col, total = tl.program_id(0) * M, tl.program_id(1) * N, tl.zeros([M, N], tl.float32)
     for step in tl.range(tl.cdiv(k, K), warp_specialize=True):
         total = tl.dot(a.load([row, step * K]), b.load([col, step * K]).T, total)
