@@ -33,7 +33,9 @@ class Tracer:
     ) -> None:
         self._program, self._parameters, self._sample = program, parameters, sample
         self._arguments = list(parameters.values())
-        self._messages: dict[int, Contents] = {}
+        self._messages: dict[int, Contents] = dict.fromkeys(
+            _message_loads(program), functools.partial(_message, program)
+        )
         self._tables: set[int] = set()  # the loads of lengths and offsets
         self._trusted: set[str] = set()
         self._floats = dict(_float_parameters(program, parameters))
@@ -72,8 +74,6 @@ class Tracer:
         inside = {at for at in sources if program.block_of[at] in error.loop.blocks}
         if not sources:
             self._trusted.add(error.predicate)  # a search, which halves its range either way
-        elif all(re.match(r"ld\.shared\.[bu]8", opcodes[at]) for at in sources):
-            self._messages |= dict.fromkeys(sources, functools.partial(_message, program))
         elif not inside and all(
             is_access(opcodes[at]) and ".global" in opcodes[at] for at in sources
         ):
@@ -155,6 +155,16 @@ def _reach(execution: Execution, arguments: Sequence[Argument]) -> dict[int, int
                 end = int(addresses.max()) - base_address(tensor, arguments[tensor])
                 reach[tensor] = max(reach.get(tensor, 0), end)
     return reach
+
+
+def _message_loads(program: PtxProgram) -> Iterator[int]:
+    """Where Triton's specialised warps, having waited at a barrier, read what to do next."""
+    statements = program.statements
+    for at, statement in enumerate(statements):
+        if statement.opcode.startswith(("ld.shared.b8", "ld.shared.u8")):
+            before = statements[program.block_of[at] : at]
+            if any(other.opcode.startswith("barrier.sync") for other in before):
+                yield at
 
 
 def _message(program: PtxProgram, addresses: Values, turn: int) -> Values:
