@@ -41,9 +41,19 @@ class Case:
 
     @property
     def trials(self) -> list[tuple[Remedy, Trial]]:
+        remedies = self.symptom.remedies[: None if self.rule.needs_trial else _MOST_REMEDIES]
         return [
-            (remedy, Trial(build=self.build, params=remedy.params, arguments=remedy.arguments))
-            for remedy in self.symptom.remedies[:_MOST_REMEDIES]
+            (
+                remedy,
+                Trial(
+                    build=self.build,
+                    params=remedy.params,
+                    arguments=remedy.arguments,
+                    block=remedy.block,
+                    shared_bytes=remedy.shared_bytes,
+                ),
+            )
+            for remedy in remedies
         ]
 
     @property
@@ -139,7 +149,8 @@ def _weight(case: Case) -> tuple[bool, bool, float, int]:
 
 def trial_key(trial: Trial) -> str:
     """A key that is equal for trials that compile the same thing."""
-    return repr((trial.build.id, sorted(trial.params.items()), sorted(map(repr, trial.arguments))))
+    changes = sorted(trial.params.items()), sorted(map(repr, trial.arguments)), trial.block
+    return repr((trial.build.id, *changes))
 
 
 def trials_for(cases: Sequence[Case], builds: int) -> dict[str, Trial]:
@@ -155,4 +166,5 @@ def trials_for(cases: Sequence[Case], builds: int) -> dict[str, Trial]:
                 if rank == 0 or len(chosen) < budget:
                     chosen[trial_key(trial)] = trial
     searches = (trial for case in cases if case.rule.needs_trial for _, trial in case.trials)
-    return chosen | {trial_key(trial): trial for trial in searches}
+    # Another block alone is the same code.
+    return chosen | {trial_key(trial): trial for trial in searches if trial.params}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import operator
 import os
 import shutil
 from collections.abc import Sequence
@@ -12,8 +13,9 @@ from kprof.analyse import rules
 from kprof.analyse.advice.evidence import damaged_stages, intact_code
 from kprof.analyse.cases import Case, cases_of, trials_for
 from kprof.analyse.checked import NOT_TRIED, PARTLY_TRIED, what_was_checked
-from kprof.analyse.code import code_of
+from kprof.analyse.code import Code, code_of
 from kprof.analyse.estimate import with_estimate
+from kprof.analyse.further_trials import relaunched, with_further_trials
 from kprof.analyse.judging import judge_all
 from kprof.analyse.ranking import merged, whole_timeline
 from kprof.capture.capture import Capture
@@ -34,6 +36,7 @@ from kprof.request.request import Request
 from kprof.request.targets import op_of, ops_of, resolve
 
 _FOR_TRIALS = ("jobs", "timeout")
+_MOST_ROUNDS = 3  # of trials, each of which runs the program again
 _EVIDENCE = {"builds", "profiles", "kernels", "findings"}
 
 
@@ -182,7 +185,8 @@ def _findings(
             return _tried(capture, request, cases, trials, measure, notes)
         except (InputError, UnavailableError) as error:
             notes.append(f"{NOT_TRIED}: {error.message} {error.hint or ''}".rstrip())
-    return merged(capture, (judged.finding for judged in judge_all(capture, cases, {})))
+    tried = relaunched(capture, cases, {})
+    return merged(capture, (judged.finding for judged in judge_all(capture, cases, tried)))
 
 
 def _tried(
@@ -196,13 +200,22 @@ def _tried(
     """Compile the trials, and time those that are verified if `measure` is set."""
     with scratch_folder() as scratch:
         draft = Draft(scratch, "explain", request.target.label, {})
-        built = compile_trials(request, list(trials.values()), draft)
-        held = draft.preview()
-        tried = {
-            key: code_of(held, build) for key, build in zip(trials, built, strict=True) if build
-        }
-        if len(tried) < len(trials):
-            notes.append(f"{PARTLY_TRIED}: the program did not repeat their launch.")
+        tried, asked = dict[str, Code](), set[str]()
+        for is_last in (False,) * (_MOST_ROUNDS - 1) + (True,):
+            built = compile_trials(request, list(trials.values()), draft)
+            held, asked = draft.preview(), asked | trials.keys()
+            pairs = zip(trials, built, strict=True)
+            tried |= {key: code_of(held, build) for key, build in pairs if build}
+            tried |= relaunched(capture, cases, tried)
+            if not asked <= tried.keys():
+                notes.append(f"{PARTLY_TRIED}: the program did not repeat their launch.")
+                break
+            further = cases if is_last else [with_further_trials(capture, c, tried) for c in cases]
+            if all(map(operator.is_, further, cases)):
+                break
+            cases = further
+            trials = trials_for(cases, len(capture.builds))
+            trials = {key: trial for key, trial in trials.items() if key not in asked}
         reporter().step("Checking the fixes' addresses")
         judgements = judge_all(capture, cases, tried)
         if not measure:

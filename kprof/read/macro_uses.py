@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ _GUARD = re.compile(r"#\s*(?:ifndef|define)\s+\w+")
 class MacroUse:
     axes: frozenset[int]  # of the grid, whose block indexes it scales
     is_step: bool  # of a loop
+    is_per_thread: bool  # it multiplies `blockDim`, so it is not the block's size itself
     is_passed_on: bool  # to a template or a function, which may do either
     is_hint: bool  # only for the compiler: an unroll count, or the blocks that an SM should hold
     is_padding: bool  # only added to the sizes of shared arrays
@@ -57,6 +59,11 @@ def macro_use(text: str, macro: str) -> MacroUse:
         axes=frozenset(axes),
         is_step=bool(
             re.search(rf"\bfor\s*\([^;]*;(?:[^;]*/\s*{own}|[^;]*;[^;{{)]*\+=[^;{{)]*{own})", code)
+        ),
+        is_per_thread=any(
+            re.search(own, first) and "blockDim" in second
+            for operands in _products(code)
+            for first, second in itertools.permutations(operands, 2)
         ),
         is_passed_on=bool(re.search(rf"\w<[\w\s,]*{own}[\w\s,]*>|{called}", unhinted)),
         is_hint=bool(re.search(own, used)) and not re.search(own, unhinted),

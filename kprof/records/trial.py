@@ -12,3 +12,5 @@ class Trial:
     build: Build
     params: dict[str, Scalar] = field(default_factory=dict)  # only those that change
     arguments: tuple[Argument, ...] = ()  # only those that change
+    block: tuple[int, int, int] | None = None  # a CUDA launch's, if it changes
+    shared_bytes: int = 0  # the dynamic shared memory of that block

@@ -8,7 +8,7 @@ from support.browsing import browse
 
 import kprof
 from kprof.analyse.code import code_of
-from kprof.analyse.tuning.quick import promising_configs
+from kprof.analyse.tuning.quick import promising_remedies
 from kprof.analyse.tuning.space import tunables
 from kprof.views.tunings import lines
 
@@ -63,7 +63,7 @@ def test_what_may_change_follows_from_what_the_kernel_does(capture, kernel, name
 
 def test_the_first_guess_for_a_tiny_block_is_a_large_one(capture):
     code = code_of(capture, capture.build(capture.tunings[0].before_build))
-    assert promising_configs(code, 1)[0]["B"] >= 512
+    assert promising_remedies(code, 1)[0].params["B"] >= 512
 
 
 def test_the_patch_applies_and_leaves_shared_variables_alone(capture, folder, programs):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from kprof.records.build import Argument, Build, Location, Scalar
 
@@ -19,7 +19,10 @@ class Remedy:
     fix: str  # the advice, should this work
     rework: str | None = None  # the edit to advise, should it cure the symptom but not be safe
     params: dict[str, Scalar] = field(default_factory=dict)
+    config: dict[str, Scalar] = field(default_factory=dict)  # the same, as a search names it
     arguments: tuple[Argument, ...] = ()
+    block: tuple[int, int, int] | None = None  # a CUDA launch's, if it changes
+    shared_bytes: int = 0  # the dynamic shared memory of that block
     resizes_grid: bool = False  # a block does more or less, so the grid must follow
     # Where sizes are rounded up: the tensors that must grow, and the elements that each then needs.
     padding: dict[str, int] | None = None
@@ -48,7 +51,7 @@ class TrialEffect(NamedTuple):
     text: str  # "16-byte loads"
 
 
-def setting(build: Build, params: Mapping[str, Scalar], *, resizes_grid: bool = False) -> Remedy:
+def setting(build: Build, params: Mapping[str, Any], *, resizes_grid: bool = False) -> Remedy:
     """The remedy of launching with other constexprs or options."""
     change = ", ".join(f"{_keyword(name)} = {value}" for name, value in params.items())
     keywords = ", ".join(f"{_keyword(name)}={value!r}" for name, value in params.items())

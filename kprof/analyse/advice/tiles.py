@@ -9,6 +9,7 @@ from __future__ import annotations
 import dataclasses
 import itertools
 import math
+import re
 import weakref
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
@@ -167,6 +168,14 @@ def likely_grids(
     grids.insert(_MOST_GRIDS - 1, (scaled[0], scaled[1], scaled[2]))
     keeps = [old] * all(tile.is_step for tile in tiles)
     return list(dict.fromkeys([*keeps, *grids[:_MOST_GRIDS], old]))
+
+
+def launch_bound(code: Code) -> int | None:
+    """The most threads that a CUDA kernel declares for its block."""
+    ptx = "\n".join(row.text for row in code.rows("ptx"))
+    header = re.search(rf"\.entry {re.escape(code.build.symbol or '')}\s*\([^{{]*", ptx)
+    sizes = header and re.search(r"\.(?:req|max)ntid([\d, ]+)", header[0])
+    return math.prod(map(int, sizes[1].split(","))) if sizes else None
 
 
 def with_grid(code: Code, grid: Dims | None) -> Code:

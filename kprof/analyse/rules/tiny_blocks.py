@@ -11,11 +11,13 @@ from kprof.analyse.advice import costs
 from kprof.analyse.advice.rule import BuildRule
 from kprof.analyse.advice.source import kernel_function, names_in, text_of
 from kprof.analyse.advice.symptom import Symptom, counted
+from kprof.analyse.advice.tiles import launch_bound
 from kprof.analyse.code import Code
 from kprof.records.build import Location
 from kprof.records.gpus import WARP_THREADS
 
 _USUAL_TILE, _USUAL_THREADS = 1024, 256
+_IN_A_LOOP = "Launch fewer blocks of the same size, and let each do the work of several in a loop."
 _LEAST_GAIN = 1.5  # one float for each of 256 threads is the usual way, and loses less
 _LEAST_SHARE = 0.6  # of the launch's time, that starting its blocks takes
 
@@ -54,8 +56,8 @@ def symptoms(code: Code) -> Iterator[Symptom]:
         message=message,
         cause=cause,
         fix=_in_triton(code) if code.ttgir.ops else _in_cuda(code),
-        fallback=_in_tiles(code) if code.ttgir.ops else None,
-        names_config=bool(code.ttgir.ops),
+        fallback=_in_tiles(code) if code.ttgir.ops else _IN_A_LOOP,
+        names_config=bool(code.ttgir.ops) or _has_few_threads(code),
         after_ns=costs.time_if(code, factors),
     )
 
@@ -75,15 +77,22 @@ def _without_threads(code: Code) -> Iterator[Symptom]:
         )
 
 
+def _has_few_threads(code: Code) -> bool:
+    return costs.uses_register(code, "%tid") and (code.build.threads or 0) < _USUAL_THREADS // 2
+
+
 def _in_cuda(code: Code) -> str:
     if not costs.uses_register(code, "%tid"):
         return (
             "Write `(blockIdx.x * blockDim.x + threadIdx.x)` for `blockIdx.x`, and launch fewer "
             f"blocks of {_USUAL_THREADS} threads."
         )
-    threads = code.build.threads or 0
-    if threads < _USUAL_THREADS // 2:
-        return f"Launch {_USUAL_THREADS} threads a block in place of {threads}, and fewer blocks."
+    if _has_few_threads(code):
+        is_bounded = (launch_bound(code) or _USUAL_THREADS) < _USUAL_THREADS
+        return (
+            f"{'Raise its `__launch_bounds__`, then launch' if is_bounded else 'Launch'} "
+            f"{_USUAL_THREADS} threads a block in place of {code.build.threads}, and fewer blocks."
+        )
     return "Launch fewer blocks, and let each thread take several elements in a grid-stride loop."
 
 

@@ -7,7 +7,7 @@ from typing import Literal
 
 from kprof.analyse.code import Code
 from kprof.analyse.tuning.formulas import Formulas
-from kprof.analyse.tuning.space import OPTIONS, Params, Tunable
+from kprof.analyse.tuning.space import OPTIONS, Params, Tunable, launch_params
 from kprof.protocol.events import LaunchHeld
 from kprof.protocol.holds import Candidate, CandidateLaunch, Dims
 from kprof.records.build import Build, Location, Scalar
@@ -79,8 +79,7 @@ class LaunchAttempts:
     @property
     def start(self) -> Params:
         """The original's values, under the names that a config has."""
-        build = self.before.build
-        return {"threads": build.threads, **build.params} if build.block else build.params
+        return launch_params(self.before.build)
 
     @property
     def autotuner_choice(self) -> int | None:

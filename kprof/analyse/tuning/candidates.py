@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -11,7 +10,13 @@ from kprof.analyse.advice.tiles import likely_grids, uses_of, with_grid
 from kprof.analyse.tuning.attempts import Attempt, LaunchAttempts
 from kprof.analyse.tuning.checks import fitting_grid
 from kprof.analyse.tuning.formulas import as_dims
-from kprof.analyse.tuning.space import Params, threads_with, tile_sizes_of
+from kprof.analyse.tuning.space import (
+    BLOCK_NAMES,
+    Params,
+    block_with,
+    shared_bytes_with,
+    tile_sizes_of,
+)
 from kprof.protocol.holds import Candidate, Dims
 from kprof.read.launch_statement import GRID
 from kprof.records.build import Build, Scalar
@@ -27,14 +32,15 @@ def candidate_for(launch: LaunchAttempts, config: Params) -> Candidate:
     values = dict(_followers(launch, changes))
     shapes = dict(_block_shapes(launch, changes))
     if before.block:
-        tiles = [t.name for t in launch.tunables if t.role == "tile" and t.name in changes]
-        chosen = changes.pop("threads", None) or values.get("threads")
-        values.pop("threads", None)
-        block = as_dims(chosen or threads_with(before, changes, tiles)) or before.block
-        if block != before.block:
+        computed = values.pop("threads", None)
+        block = block_with(before, changes, launch.tunables)
+        if changes.keys().isdisjoint(BLOCK_NAMES):
+            block = as_dims(computed) or block
+        changes = {name: value for name, value in changes.items() if name not in BLOCK_NAMES}
+        if block and block != before.block:
             shapes["threads"] = block
-            grown = (before.dynamic_shared_bytes or 0) * math.prod(block) // math.prod(before.block)
-            values.setdefault("shared_bytes", grown) if grown else None
+            if grown := shared_bytes_with(before, block):
+                values.setdefault("shared_bytes", grown)
     return Candidate(params=changes, values=values, shapes=shapes, autotuned=start)
 
 

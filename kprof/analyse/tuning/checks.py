@@ -120,7 +120,7 @@ def full_check(before: Code, after: Code) -> Safety:
         return safety_of_writes(remedy, before, after)
     # Loaded indexes move an access, but they do not change which elements of a tile make it.
     if safety.verdict == "unknown" and safety.grid and _only_loads_indexes(after):
-        return safety._replace(verdict="safe")
+        return safety._replace(verdict="safe", text="")
     return safety
 
 

@@ -14,6 +14,7 @@ from kprof.analyse.tuning.attempts import Attempt, LaunchAttempts
 from kprof.analyse.tuning.candidates import passed_values
 from kprof.analyse.tuning.covering import keyword
 from kprof.analyse.tuning.formulas import Formulas, as_dims
+from kprof.analyse.tuning.space import BLOCK_NAMES
 from kprof.read.launch_statement import GRID
 from kprof.records.build import Location
 
@@ -66,7 +67,7 @@ class LaunchEditor:
             candidate, passed = attempt.candidate, passed_values(attempt.build)
             for name in (*launch.changes(attempt.config), *candidate.values, *candidate.shapes):
                 spelled = name if name in self._names or attempt.build.block else keyword(name)
-                if name not in left_out:
+                if name not in left_out and name not in BLOCK_NAMES[1:]:
                     self._wanted[spelled] = passed.get(spelled, attempt.config.get(name))
 
     def edits(self) -> list[Edit]:
@@ -128,7 +129,11 @@ class LaunchEditor:
         node, (formulas, before, after) = self._statement.arguments[GRID], self._launches[0]
         old, new = passed_values(before.build), passed_values(after.build)
         pairs = [(old.get(name), new.get(name)) for name in self._wanted if name[:4] != "num_"]
-        pairs = [(a[0], b[0]) if isinstance(a, tuple) and b else (a, b) for a, b in pairs]
+        sides = (
+            zip(a[:2], b, strict=False) if isinstance(a, tuple) and b else [(a, b)]
+            for a, b in pairs
+        )
+        pairs = [(a, b) for own in sides for a, b in own if a != b]
         pairs += [(a - 1, b - 1) for a, b in pairs if type(a) is int and type(b) is int and a > 2]
         leaves, waiting = dict[ast.expr, list[Any]](), [node]
         while waiting:

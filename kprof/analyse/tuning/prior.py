@@ -11,14 +11,15 @@ from collections.abc import Sequence
 from kprof.analyse.advice.loops import is_dot
 from kprof.analyse.code import Code
 from kprof.analyse.trace.ir_flow import tile_ir
-from kprof.analyse.tuning.space import Params, Tunable
+from kprof.analyse.tuning.space import Params, Tunable, launch_params
 from kprof.read.mlir import tiles
-from kprof.records.gpus import ARCHS, WARP_THREADS, base_arch
+from kprof.records.gpus import ARCHS, MAX_BLOCK_THREADS, WARP_THREADS, base_arch
 
 Shape = list[str | int]  # a tunable's name, or a fixed size
 
 HOPELESS = 5.0  # it cannot fit in registers or in shared memory, and is slow to compile
 _LINE_BYTES = 128
+_ITEMS_PER_THREAD = 4
 _STAGE_COSTS = {1: 0.3, 2: 0.12, 3: 0.0, 4: 0.02}
 
 
@@ -38,14 +39,17 @@ class Prior:
 
     def cost(self, config: Params) -> float:
         build = self._build
-        own = {"threads": build.threads, **build.params, **config}
+        own = launch_params(build) | config
         sizes = {name: value for name, value in own.items() if isinstance(value, int)}
         blocks = float(math.prod(build.grid or ()))
         for tile in (tile for tile in self._tiles if not tile.is_step):
             blocks *= (tile.value / max(sizes[tile.name], 1)) ** len(tile.axes)
         idle = 0.5 * _octaves_below(blocks, 0.9 * (build.sms or 1))
         if build.language == "cuda":
-            return idle + sum(self._cuda_cost(tile, sizes[tile.name]) for tile in self._tiles)
+            if any(tile.name == "threads_y" for tile in self._tiles):
+                idle += _sides_cost(sizes["threads_x"], sizes["threads_y"])
+            others = (tile for tile in self._tiles if not tile.name.startswith("threads_"))
+            return idle + sum(self._cuda_cost(tile, sizes[tile.name]) for tile in others)
         warps = max(sizes.get("warps", 4), 1)
         if self._sums:
             return idle + self._dot_cost(sizes, warps)
@@ -111,10 +115,19 @@ class Prior:
 
     def _cuda_cost(self, tile: Tunable, size: int) -> float:
         threads = self._build.threads or 0
+        if tile.is_per_thread:
+            return 0.06 * abs(math.log2(size / _ITEMS_PER_THREAD))
         if tile.value == threads or tile.value**2 == threads:
             count = size if tile.value == threads else size * size
             return HOPELESS if count > 1024 else 0.1 * abs(math.log2(count / 256))
         return 0.06 * abs(math.log2(size / (2 * tile.value)))
+
+
+def _sides_cost(x: int, y: int) -> float:
+    """A warp lies along x. Whether the data does too is not known, so any shape may win."""
+    if not WARP_THREADS <= x * y <= MAX_BLOCK_THREADS:
+        return HOPELESS
+    return 0.1 * abs(math.log2(x * y / 256)) + 0.04 * abs(math.log2(x / WARP_THREADS))
 
 
 def _sized(shape: Shape, sizes: dict[str, int]) -> list[int]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 import re
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Literal, NamedTuple
 
@@ -23,6 +23,7 @@ Params = dict[str, Scalar]
 Role = Literal["tile", "warps", "stages", "threads", "group", "hint", "given"]
 
 OPTIONS = ("warps", "stages", "maxnreg", "num_ctas")  # they never change what a kernel computes
+BLOCK_NAMES = ("threads", "threads_x", "threads_y")  # a flat CUDA block, or the sides of another
 _DOT_SIDES, _LONGEST_TILE = (16, 256), 1 << 15
 _MOST_CONFIGS = 40_000
 
@@ -34,6 +35,8 @@ class Tunable(NamedTuple):
     values: tuple[int, ...]
     axes: frozenset[int] = frozenset()  # of the grid, which it divides
     is_step: bool = False
+    is_block_side: bool = False  # a macro that a CUDA launch's block must follow
+    is_per_thread: bool = False  # a macro that counts each thread's elements
 
     @property
     def name(self) -> str:
@@ -172,7 +175,7 @@ def _of_cuda(code: Code, declared: Mapping[str, Param]) -> Iterator[Tunable]:
     build, text = code.build, without_other_kernels(_cuda_text(code), code.build.kernel)
     sizes_block = False
     for name, value in build.params.items():
-        if type(value) is not int:
+        if type(value) is not int or (name in ("threads", "shared_bytes") and not declared):
             continue
         if name not in declared and not re.search(rf"\b{re.escape(name)}\b", text):
             continue
@@ -180,24 +183,59 @@ def _of_cuda(code: Code, declared: Mapping[str, Param]) -> Iterator[Tunable]:
         is_tile = use.axes or use.is_step or (value >= WARP_THREADS and value == build.threads)
         if name in declared or (is_tile and value > 0 and value & (value - 1) == 0):
             values = _powers(max(value // 32, 1), min(value * 32, MAX_BLOCK_THREADS * 8))
-            sizes_block |= bool(threads_with(build, {name: 2 * value}, [name]))
-            yield Tunable((name,), "tile", value, values, use.axes, use.is_step)
+            is_side = not use.is_per_thread and bool(_resized_block(build, {name: 2 * value}))
+            sizes_block |= is_side
+            yield Tunable(
+                (name,), "tile", value, values, use.axes, use.is_step, is_side, use.is_per_thread
+            )
         elif use.is_hint:
             yield Tunable((name,), "hint", value, (1, 2, 4, 8))
         elif use.is_padding:
             yield Tunable((name,), "hint", value, (0, 1, 2, 4, 8))
-    is_flat = build.block is not None and build.block[1:] == (1, 1)
-    if build.threads and is_flat and not sizes_block and re.search(r"\bblockDim\.x", text):
-        use = macro_use(text, "blockDim")
-        values = _powers(WARP_THREADS, MAX_BLOCK_THREADS)
-        yield Tunable(("threads",), "threads", build.threads, values, use.axes, use.is_step)
+    if build.block and build.block[2] == 1 and not sizes_block:
+        yield from _of_block(build.block, text)
 
 
-def threads_with(build: Build, config: Params, tiles: Collection[str]) -> tuple[int, ...] | None:
+def _of_block(block: tuple[int, ...], text: str) -> Iterator[Tunable]:
+    """The sides of a block that the kernel reads from `blockDim`."""
+    read = [letter for letter in "xy" if re.search(rf"\bblockDim\.{letter}", text)]
+    if read == ["x", "y"]:
+        for letter, side in zip(read, block, strict=False):
+            use, values = macro_use(text, f"blockDim.{letter}"), _powers(1, MAX_BLOCK_THREADS)
+            yield Tunable((f"threads_{letter}",), "threads", side, values, use.axes, use.is_step)
+    elif read == ["x"] and block[1] == 1:
+        use, values = macro_use(text, "blockDim"), _powers(WARP_THREADS, MAX_BLOCK_THREADS)
+        yield Tunable(("threads",), "threads", block[0], values, use.axes, use.is_step)
+
+
+def launch_params(build: Build) -> Params:
+    """A build's params, with its block under the names that a config has."""
+    if not build.block:
+        return build.params
+    return dict(zip(BLOCK_NAMES, (build.threads, *build.block), strict=False)) | build.params
+
+
+def block_with(build: Build, changes: Params, every: Sequence[Tunable]) -> tuple[int, ...] | None:
+    """A CUDA launch's block with these changes, or None if it stays."""
+    if not build.block:
+        return None
+    x, y, z = build.block
+    sides = (changes.get("threads", changes.get("threads_x", x)), changes.get("threads_y", y), z)
+    macros = {t.name: changes[t.name] for t in every if t.is_block_side and t.name in changes}
+    block = tuple(int(side or 1) for side in sides)
+    return _resized_block(build, macros) if block == build.block else block
+
+
+def shared_bytes_with(build: Build, block: Sequence[int]) -> int:
+    """Dynamic shared memory is taken to hold so much for each thread."""
+    return (build.dynamic_shared_bytes or 0) * math.prod(block) // math.prod(build.block or block)
+
+
+def _resized_block(build: Build, macros: Params) -> tuple[int, ...] | None:
     """A CUDA launch's block, where its sizes are those of changed macros. Else None."""
     block = list(build.block or ())
-    for name in tiles:
-        old, new = build.params.get(name), config.get(name)
+    for name, new in macros.items():
+        old = build.params.get(name)
         if isinstance(old, int) and isinstance(new, int) and old >= 4:
             squared = {old * old: new * new} if block[1:] == [1, 1] else {}
             sizes = {**squared, old: new}

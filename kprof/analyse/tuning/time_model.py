@@ -10,7 +10,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from kprof.analyse.tuning.space import Params
 
@@ -47,7 +47,7 @@ class TimeModel:
         """Take a config's time to be as predicted, so that the next one is tried elsewhere."""
         self._learn(at, self._mean[at])
 
-    def choose(self, is_open: Sequence[bool], count: int, *, is_thorough: bool) -> list[int]:
+    def choose(self, is_open: ArrayLike, count: int, *, is_thorough: bool) -> list[int]:
         """Up to `count` of the open configs. Unless `is_thorough`, only those that may win."""
         chosen: list[int] = []
         may_try = np.array(is_open)

@@ -68,8 +68,13 @@ def _submit_each(collector: Collector, gpu: Gpu, overrides: Sequence[Params], ca
         for index, trial in enumerate(collector.trials):
             old = trial.build
             same = (old.kernel, old.params, old.arch) == (chosen.name, chosen.macros, gpu.arch)
-            if same and collector.is_new(("trial", index)):
-                _submit(collector, gpu, _with_params(chosen, trial.params), trial=index)
+            if same and old.block in (None, chosen.block) and collector.is_new(("trial", index)):
+                changed = _with_params(chosen, trial.params)
+                if trial.block:
+                    changed = dataclasses.replace(
+                        changed, block=trial.block, shared_bytes=trial.shared_bytes
+                    )
+                _submit(collector, gpu, changed, trial=index)
 
 
 @functools.cache
