@@ -153,6 +153,15 @@ def estimates(runner: Runner, rounds: int) -> None:
     targets = {
         "softmax": ["ir", "softmax", "--arch", "h100"],
         "12 GEMM configs": [*GEMM, "--block", ",".join(TILES), "--stages", "2,3"],
+        "48 GEMM configs": [
+            *GEMM,
+            "--block",
+            ",".join(TILES),
+            "--warps",
+            "4,8",
+            "--stages",
+            "1,2,3,4",
+        ],
     }
     program = [sys.executable, runner.script("timed.py", TIMED_ESTIMATES)]
     for name, argv in targets.items():

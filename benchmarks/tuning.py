@@ -117,8 +117,8 @@ def record(names: Sequence[str]) -> None:
     """Compile in forks, and time each config that fits with the timer of `kprof bench`."""
     import triton
 
+    from kprof.forks import Forks
     from kprof.worker.bench.timer import Timed, brief_samples
-    from kprof.worker.tuning.forks import Forks
 
     def shared_bytes(case: Case, values: list[Any], config: dict[str, int]) -> Any:
         return case.kernel.warmup(*values, grid=(1,), **case.keywords(config)).metadata.shared

@@ -4,8 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
+import importlib
 import json
+import math
+import sys
+import threading
+import time
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -14,13 +20,17 @@ from kprof.analyse.code import code_at
 from kprof.capture.cache import read_entry, write_entry
 from kprof.capture.draft import Draft
 from kprof.compile.cache import file_states
+from kprof.forks import Forks
 from kprof.progress import reporter
 from kprof.records.build import Build
 from kprof.records.codec import decode, encode
 from kprof.records.estimate import ESTIMATOR_VERSION, Estimate
 
+_FEWEST_FORKS = 3
+_POLL_S = 0.1
 
-def with_estimates(builds: Sequence[Build], draft: Draft) -> list[Build]:
+
+def with_estimates(builds: Sequence[Build], draft: Draft, jobs: int) -> list[Build]:
     """Give each build its estimate, or the reason why it has none."""
     if all(map(estimate.why_unknown, builds)):
         return [estimate.with_estimate(code_at(draft.root, build)) for build in builds]
@@ -32,13 +42,44 @@ def with_estimates(builds: Sequence[Build], draft: Draft) -> list[Build]:
     with contextlib.suppress(ValueError, KeyError, TypeError):
         held = json.loads(read_entry("estimates", entry) or b"")
         return [_restored(build, *held[key]) for build, key in zip(builds, keys, strict=True)]
+    forked = _in_forks(builds, draft.root, min(jobs, len(builds)))
     done: list[Build] = []
-    for build in builds:
+    for at, build in enumerate(builds):
         reporter().check()
-        reporter().step("Estimating", len(done), len(builds))
-        done.append(estimate.with_estimate(code_at(draft.root, build)))
+        reporter().step("Estimating", at, len(builds))
+        done.append(forked.get(at) or estimate.with_estimate(code_at(draft.root, build)))
     results = ((encode(build.estimate), build.no_estimate_reason) for build in done)
     write_entry("estimates", entry, json.dumps(dict(zip(keys, results, strict=True))).encode())
+    return done
+
+
+def load_estimator() -> None:
+    """Import it now, while there is a compiler to wait for. That takes as long as three uses."""
+    importlib.import_module("kprof.analyse.estimate.model")
+
+
+def _in_forks(builds: Sequence[Build], root: Path, count: int) -> dict[int, Build]:
+    """The builds that so many forks estimated, by their indexes. The TUI's threads do not fork."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if count < _FEWEST_FORKS or not is_main or sys.platform != "linux":
+        return {}
+    load_estimator()
+
+    def estimated(part: range) -> dict[int, Build]:
+        return {at: estimate.with_estimate(code_at(root, builds[at])) for at in part}
+
+    forks, done = Forks[int, dict[int, Build]](count, math.inf), dict[int, Build]()
+    try:
+        with contextlib.suppress(OSError):  # there is no room for another process
+            for first in range(count):
+                forks.start(first, functools.partial(estimated, range(first, len(builds), count)))
+            while forks.is_busy:
+                reporter().check()
+                reporter().step("Estimating", len(done), len(builds))
+                for _, part in forks.finished(time.monotonic() + _POLL_S):
+                    done |= {} if isinstance(part, str) else part
+    finally:
+        forks.stop()
     return done
 
 

@@ -12,11 +12,11 @@ from typing import NamedTuple, TypeVar
 from kprof.capture.draft import Draft
 from kprof.compile.disassemble import disassemble
 from kprof.compile.disassemble_together import disassemble_kernels, disassemble_together
-from kprof.compile.estimates import with_estimates
+from kprof.compile.estimates import load_estimator, with_estimates
 from kprof.compile.resources import open_kernel, with_occupancy, with_resources
 from kprof.errors import KprofError
 from kprof.progress import reporter
-from kprof.protocol.events import AllBuildsSaved, BuildSaved, Event
+from kprof.protocol.events import AllBuildsSaved, BuildQueued, BuildSaved, Event
 from kprof.read.cubin import Cubin, CubinKernel
 from kprof.read.joined_cubin import family
 from kprof.records.build import Build
@@ -55,6 +55,8 @@ class BuildReceiver:
     def on_event(self, event: Event) -> None:
         if isinstance(event, BuildSaved):
             self.add(event.build)
+        elif isinstance(event, BuildQueued) and event.build.grid:
+            load_estimator()
         elif isinstance(event, AllBuildsSaved):
             self._disassemble_waiting()
 
@@ -82,7 +84,9 @@ class BuildReceiver:
             reporter().check()
             done = sum(future.done() for future in self._sass.values())
             reporter().step("Disassembling", done, len(self._sass))
-        return with_estimates([*map(self._completed, self._builds.values())], self._draft)
+        return with_estimates(
+            [*map(self._completed, self._builds.values())], self._draft, self._jobs
+        )
 
     def _queue(self, sass: str, file: str, cubin: Cubin, kernel: CubinKernel) -> None:
         if file not in self._waiting:

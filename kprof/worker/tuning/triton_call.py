@@ -5,9 +5,11 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+from kprof.forks import Forks
 from kprof.protocol.holds import Candidate, Dims
 from kprof.records.build import Build, Scalar
 from kprof.records.gpus import Gpu
@@ -19,10 +21,10 @@ from kprof.worker.compat.triton.driver import hash_installation, use_quick_key
 from kprof.worker.compat.triton.errors import error_text
 from kprof.worker.jit import changes, describe
 from kprof.worker.jit.collector import Collector
-from kprof.worker.tuning.forks import Forks
 from kprof.worker.tuning.op_repeats import Arguments, LaunchParts, OpRepeater
 from kprof.worker.tuning.results import Runnable
 
+_NICENESS = 10  # launches are timed meanwhile, and must not wait for a core
 _SAVED = ("symbol", "threads", "dynamic_shared_bytes", "tensor_memory_columns", "files", "error")
 
 
@@ -173,6 +175,7 @@ class TritonCall:
 
     def _save(self, build: Build, compilation: Compilation) -> _SavedBuild:
         """Compile, in a fork."""
+        os.nice(_NICENESS)
         use_quick_key(PERMANENT)
         if (kernel := compilation.attempt()) is None:
             return _SavedBuild(dataclasses.replace(build, error=compilation.error), None)

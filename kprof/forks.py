@@ -1,6 +1,6 @@
-"""Compile in forks of this process: Triton's front end holds the interpreter's lock.
+"""Work in forks of this process, as Triton's front end and the estimate hold Python's lock.
 
-A fork has the kernel and its globals as they are now, and a compiler that hangs or aborts in one
+A fork has a kernel and its globals as they are now, and a compiler that hangs or aborts in one
 costs only that build. A fork must not touch the GPU.
 """
 
@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import importlib
 import os
 import signal
 import statistics
 import time
 import warnings
 from collections.abc import Callable
-from multiprocessing import connection
 from typing import Any, Generic, NamedTuple, TypeVar
 
 K = TypeVar("K")
@@ -23,7 +23,6 @@ T = TypeVar("T")
 # A build that takes so much longer than the others has spilled most of its tile.
 _SLOW_FACTOR, _NEVER_SLOW_S = 6, 5.0
 _POLL_S = 0.1
-_NICENESS = 10  # launches are timed meanwhile, and must not wait for a core
 
 
 class _Fork(NamedTuple):
@@ -42,6 +41,10 @@ class Forks(Generic[K, T]):
         self._killed: list[int] = []
         self._taken_s: list[float] = []
 
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._running)
+
     def start(self, key: K, task: Callable[[], T]) -> None:
         self._waiting.append((key, task))
         self._start_waiting()
@@ -50,7 +53,7 @@ class Forks(Generic[K, T]):
         """Each new result, or why there is none. It waits for the first until `until_s`."""
         while self._running:
             wait_s = min(max(until_s - time.monotonic(), 0), _POLL_S)
-            results = self._results(connection.wait(list(self._running), wait_s))
+            results = self._results(_connection().wait(list(self._running), wait_s))
             self._start_waiting()
             if results or not wait_s:
                 return results
@@ -99,15 +102,19 @@ class Forks(Generic[K, T]):
         self._killed.append(pid)
 
 
+def _connection() -> Any:
+    """Imported late, as most commands never fork."""
+    return importlib.import_module("multiprocessing.connection")
+
+
 def _fork(task: Callable[[], object]) -> tuple[Any, int]:
-    reader, writer = connection.Pipe(duplex=False)
+    reader, writer = _connection().Pipe(duplex=False)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # of a fork beside threads
         pid = os.fork()
     if not pid:
         try:
             os.setpgid(0, 0)  # so that its ptxas ends with it
-            os.nice(_NICENESS)
             for output in (1, 2):
                 os.dup2(os.open(os.devnull, os.O_WRONLY), output)
             writer.send(task())
