@@ -183,6 +183,7 @@ class _Session:
             self._draft,
             python=self._request.python,
             env=None if is_real else VIRTUAL_ENVIRONMENT,
+            is_repeated=not (is_real or quiet) and target.kind != "command",
             on_event=self.log.on_event,
             on_output=on_output,
         )

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import importlib.util
 import json
 import os
 import shutil
@@ -16,6 +15,8 @@ from kprof.capture.draft import Draft
 from kprof.capture.scratch import require_room, scratch_folder
 from kprof.errors import InputError, UnavailableError, error_with_code
 from kprof.processes import process
+from kprof.processes.job_command import EVENTS_FILE, command_for
+from kprof.processes.spares import take_spare, want_spare
 from kprof.progress import reporter
 from kprof.protocol.events import (
     CommandFailed,
@@ -29,13 +30,12 @@ from kprof.protocol.events import (
     Versions,
 )
 from kprof.protocol.hooks import Hook
-from kprof.protocol.jobs import INCOMPLETE_MODE, JOB_VARIABLE, SITE_VARIABLE, Job
+from kprof.protocol.jobs import INCOMPLETE_MODE, Job
 from kprof.protocol.tasks import Task
-from kprof.records.codec import decode, encode
+from kprof.records.codec import decode
 from kprof.records.target import Point, Target
 
 E = TypeVar("E", bound=Event)
-_STARTUP = Path(__file__).parent.parent / "worker" / "startup"
 _UNSAVED = "Some of what the program did was not saved: it could not write to kprof's files."
 
 
@@ -89,19 +89,23 @@ def run_job(
     python: str | os.PathLike[str] | None = None,
     under: Sequence[str] = (),
     env: Mapping[str, str] | None = None,
+    is_repeated: bool = False,
     timeout_s: float | None = None,
     grace_s: float = process.GRACE_S,
     on_interrupt: Callable[[], None] | None = None,
     on_event: Callable[[Event], None] | None = None,
     on_output: Callable[[str], None] | None = None,
 ) -> Outcome:
-    """Run `job`, behind the command line `under`. Notes, sources and versions go to `draft`."""
+    """Run `job`, behind the command line `under`. Notes, sources and versions go to `draft`.
+
+    A job that `is_repeated` on each save of its source may be given to a spare process.
+    """
     if not sys.platform.startswith("linux"):
         raise UnavailableError(
             "Compiling and capturing need Linux or WSL.",
             "`kprof show` and `kprof tui` open captures here.",
         )
-    argv = [*under, *_command_line(job, interpreter(python))]
+    command = command_for(job, interpreter(python), under, env or {}, is_named=python is not None)
     events: list[Event] = []
 
     def take(event: Event) -> None:
@@ -111,21 +115,15 @@ def run_job(
             on_event(event)
 
     with scratch_folder() as scratch:
-        spool, job_file = Path(scratch, "events.jsonl"), Path(scratch, "job.json")
-        spool.touch()
-        job = dataclasses.replace(job, events=str(spool), packages=_packages(job))
-        job_file.write_text(json.dumps(encode(job)))
-        added = {JOB_VARIABLE: str(job_file), "PYTHONUNBUFFERED": "1", **(env or {})}
-        if python is not None:
-            added[SITE_VARIABLE] = os.pathsep.join(sys.path)
-        if job.hooks:
-            paths = [str(_STARTUP), added.get("PYTHONPATH", os.environ.get("PYTHONPATH"))]
-            added["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+        spare = take_spare(command, Path(job.root)) if is_repeated else None
+        added = {} if spare else command.write(scratch, job.root)
+        spool = (spare.scratch if spare else scratch) / EVENTS_FILE
         with spool.open("rb") as stream:
             reader = _EventReader(stream, take)
             ended = process.run(
-                argv,
+                command.argv,
                 env=added,
+                started=spare.tree if spare else None,
                 timeout_s=timeout_s,
                 interruptible=True,
                 grace_s=grace_s,
@@ -139,6 +137,9 @@ def run_job(
         if incomplete:  # the disk has room again, or the program ran out of descriptors
             take(HookFailed(_UNSAVED, loses_checks=True))
             take(Note(_UNSAVED))
+    # A Python that never took kprof's hooks would not wait for its turn either.
+    if is_repeated and any(isinstance(event, Versions) for event in events):
+        want_spare(command)
     return Outcome(ended, events)
 
 
@@ -158,23 +159,6 @@ class _EventReader:
                 self.lost_any = True
             else:
                 self._take(event)
-
-
-def _command_line(job: Job, python: str) -> list[str]:
-    target = job.target
-    if job.task:
-        return [python, str(_STARTUP / "kprof_boot.py")]
-    start = {"script": [python], "module": [python, "-m"], "command": []}[target.kind]
-    return [*start, target.name, *target.args]
-
-
-def _packages(job: Job) -> dict[str, str]:
-    """kprof and the op's own package, which another environment may lack."""
-    names = ["kprof"]
-    if job.target.origin and not job.target.origin.endswith(".py"):
-        names.append(job.target.origin.partition(":")[0].partition(".")[0])
-    specs = {name: importlib.util.find_spec(name) for name in names}
-    return {name: spec.origin for name, spec in specs.items() if spec and spec.origin}
 
 
 def apply_event(event: Event, draft: Draft) -> None:

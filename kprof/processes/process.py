@@ -63,6 +63,7 @@ def run(
     *,
     env: Mapping[str, str] | None = None,
     folder: Path | None = None,
+    started: ProcessTree | None = None,
     timeout_s: float | None = None,
     interruptible: bool = False,
     grace_s: float = GRACE_S,
@@ -73,15 +74,15 @@ def run(
     """Run `argv`, with `env` added. Output goes to the reporter unless `on_output` takes it.
 
     A deferred Ctrl-C ends an `interruptible` program as its time limit does: after `on_interrupt`,
-    it is sent SIGTERM, and has `grace_s` to save what it has.
+    it is sent SIGTERM, and has `grace_s` to save what it has. If the program was `started`
+    already, it is only followed.
     """
     to = reporter()
     if interruptible and to.interrupted:
         return Ended(-signal.SIGTERM, False, "", interrupted=True)
-    tree = _ProcessTree(argv, env or {}, folder, shares_stdin=to.shares_stdin)
+    tree = started or ProcessTree(argv, env or {}, folder, shares_stdin=to.shares_stdin)
     child = tree.root
-    assert child.stdout is not None
-    pipe, decoder, tail = child.stdout, codecs.getincrementaldecoder("utf-8")("replace"), ""
+    pipe, decoder, tail = tree.output, codecs.getincrementaldecoder("utf-8")("replace"), ""
 
     def forward(wait_s: float) -> bool:
         nonlocal tail
@@ -127,7 +128,7 @@ def run(
     return Ended(child.returncode, timed_out, tail, interrupted)
 
 
-class _ProcessTree:
+class ProcessTree:
     """A program and the processes that it starts.
 
     Its process group always ends with it. When it is stopped, so does every other process below
@@ -140,7 +141,8 @@ class _ProcessTree:
         env: Mapping[str, str],
         folder: Path | None,
         *,
-        shares_stdin: bool,
+        shares_stdin: bool = False,
+        descriptors: Sequence[int] = (),
     ) -> None:
         # A process whose parent has ended is no descendant any more, but still has this variable.
         self._mark = f"KPROF_RUN_{os.urandom(6).hex()}"
@@ -153,12 +155,13 @@ class _ProcessTree:
                 stdin=None if shares_stdin else subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
+                pass_fds=descriptors,
                 start_new_session=True,
             )
         except OSError as error:
             raise InputError(f"Cannot run `{argv[0]}`: {error.strerror}.") from None
-
-    def __enter__(self) -> None:
+        assert self.root.stdout is not None
+        self.output = self.root.stdout
         try:
             self._watchdog = subprocess.Popen(
                 ["/bin/sh", "-c", _WATCHDOG, str(self.root.pid), self._mark],
@@ -171,7 +174,12 @@ class _ProcessTree:
             self._signal_group(signal.SIGKILL)
             raise
 
+    def __enter__(self) -> None:
+        pass
+
     def __exit__(self, *_: object) -> None:
+        if self._watchdog.returncode is not None:  # it was left before
+            return
         try:
             if self.root.poll() is None and not self._kill_others:
                 self.terminate()

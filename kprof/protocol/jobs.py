@@ -12,6 +12,8 @@ JOB_VARIABLE = "KPROF_JOB"
 STRICT_VARIABLE = "KPROF_STRICT"  # at 1, an error in a hook is raised into the program
 # A process that could not write an event sets this bit of the file's mode, which takes no room.
 INCOMPLETE_MODE = 0o100
+# A socket's descriptor. The process waits for a byte on it, and sends one back if it then starts.
+SPARE_VARIABLE = "KPROF_SPARE"
 SITE_VARIABLE = "KPROF_SITE"  # where kprof's own environment keeps its NVRTC
 
 

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import concurrent.futures
+import contextlib
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from textual import work
 
@@ -35,9 +36,12 @@ from kprof.tui.workspace import (
     read_sections,
 )
 
+if TYPE_CHECKING:
+    from kprof.processes.spares import Spares
+
 T = TypeVar("T")
 _FIRST_CAPTURES = 24  # these are shown while the older ones are still being read
-_POLL_S = 0.15
+_POLL_S = 0.03
 _TICK_S = 0.1
 _STOP_S = 6.0  # a child gets 3 s to end by itself, and is then killed
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -55,6 +59,7 @@ class LiveWork(StatusLines):
         self._active: dict[BackgroundTask, Run] = {}  # the tasks that are commands
         self._watcher: SourceWatcher | None = None
         self._watched_runs: Sequence[Run] = ()
+        self._spares: Spares | None = None  # for the watched runs
 
     @property
     def is_watching(self) -> bool:
@@ -73,6 +78,7 @@ class LiveWork(StatusLines):
     def on_unmount(self) -> None:
         """Cancel everything, and let commands end their children and remove their drafts."""
         self.cancel()
+        self._end_spares()
         started = [task.future for task in self._active if task.future.running()]
         concurrent.futures.wait(started, _STOP_S)
 
@@ -84,7 +90,7 @@ class LiveWork(StatusLines):
     def start_edited(self, run: Run, before: BuildEntry | None) -> None:
         """Queue what the form made. A save now repeats this compilation, not the earlier one."""
         if run.compiles and self._watcher:
-            self._watched_runs = [run]
+            self._set_watched([run])
         self.start(run, before)
 
     def cancel(self) -> None:
@@ -94,7 +100,8 @@ class LiveWork(StatusLines):
 
     def watch_runs(self, runs: Sequence[Run]) -> None:
         """Start `runs` now, and again after each save of their sources."""
-        self._watcher, self._watched_runs = SourceWatcher(), runs
+        self._watcher = SourceWatcher()
+        self._set_watched(runs)
         for run in runs:
             name, suffix, _ = run.words[0].partition(".py")
             path = Path(name + suffix).expanduser()
@@ -106,12 +113,24 @@ class LiveWork(StatusLines):
     def stop_watching(self) -> None:
         self._watcher = None
         self._poller.pause()
+        self._end_spares()
 
     def status(self, width: int) -> list[Line]:
         if self.tasks or not self._watcher or not (files := self._watcher.files):
             return [_progress_line(task, width) for task in self.tasks]
         more = f" and {len(files) - 1} more" * (len(files) > 1)
         return [[(" ◉ ", "good"), (f"Watching {Path(files[0]).name}{more}", "muted")]]
+
+    def _set_watched(self, runs: Sequence[Run]) -> None:
+        from kprof.processes.spares import Spares
+
+        self._end_spares()
+        self._watched_runs, self._spares = runs, Spares()
+
+    def _end_spares(self) -> None:
+        if self._spares:
+            self._spares.close()
+        self._spares = None
 
     def _add_task(self, title: str) -> BackgroundTask:
         self.tasks.append(BackgroundTask(self._output, title))
@@ -176,11 +195,13 @@ class LiveWork(StatusLines):
         self._output.append(f"$ {run}\n")
         task = self._add_task(str(run))
         self._active[task] = run
-        self._complete(
-            task,
-            lambda: read_sections(run.call(), run),
-            lambda opened: self._post_result(opened, before),
-        )
+        spares = self._spares if run in self._watched_runs else None
+
+        def call() -> OpenCapture:
+            with spares.serving() if spares else contextlib.nullcontext():
+                return read_sections(run.call(), run)
+
+        self._complete(task, call, lambda opened: self._post_result(opened, before))
 
     def _post_result(self, opened: OpenCapture, before: BuildEntry | None) -> None:
         """Post a finished run, or raise its error if it was a compilation that built nothing."""

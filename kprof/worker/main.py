@@ -11,7 +11,7 @@ from typing import Any
 
 from kprof.errors import KprofError
 from kprof.protocol.events import CommandFailed
-from kprof.protocol.jobs import Job
+from kprof.protocol.jobs import SPARE_VARIABLE, Job
 from kprof.records.codec import decode
 from kprof.worker import events
 from kprof.worker.compat import versions
@@ -37,11 +37,20 @@ def install_hooks(job: Job) -> None:
     for hook in job.hooks:
         with ANY_HOOK:
             importlib.import_module(f"kprof.worker.hooks.{hook.module}").install(job, hook)
+    _wait_if_spare(job)
+
+
+def _wait_if_spare(job: Job) -> None:
+    if SPARE_VARIABLE in os.environ:
+        from kprof.worker.spare import wait_for_turn
+
+        wait_for_turn(job)
 
 
 def run_task(job: Job) -> None:
     task = job.task
     assert task is not None
+    _wait_if_spare(job)
     try:
         if task.needs_torch:
             versions.require()

@@ -39,4 +39,8 @@ def _run_hidden_module() -> None:
         sys.modules.setdefault("sitecustomize", ours)
 
 
-_start()
+try:
+    _start()
+finally:
+    if "KPROF_SPARE" in os.environ:  # it has not waited for its turn, so the program must not run
+        os._exit(0)

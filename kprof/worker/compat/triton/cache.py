@@ -17,6 +17,7 @@ from triton.runtime.cache import FileCacheManager
 from kprof.errors import UNAVAILABLE
 from kprof.protocol.events import CommandFailed
 from kprof.worker import events
+from kprof.worker.compat.names import private
 from kprof.worker.compat.patching import replace_item, wrap
 
 _SUMS = "kprof.sums"
@@ -31,6 +32,11 @@ def install(undo: ExitStack) -> None:
     settings = vars(knobs.compilation)
     if "store_binary_only" not in settings:
         replace_item(undo, settings, "store_binary_only", False)
+
+
+def hash_triton() -> None:
+    """Hash Triton's own files, which it does once in a process, for the keys of its cache."""
+    private("triton.runtime.cache:triton_key")()
 
 
 def report_unwritable(error: Exception) -> None:

@@ -1,0 +1,128 @@
+"""The imports of libraries that a program makes before any code of its own has run.
+
+Nothing in the program can have changed what these do, so they may be made before it starts.
+"""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import importlib.util
+import re
+import sys
+import sysconfig
+import warnings
+from collections.abc import Iterator
+from importlib.machinery import ModuleSpec, PathFinder
+from pathlib import Path
+
+from kprof.records.target import Target
+
+# Setting a variable to a constant has the same effect when the program does it once more.
+SETS_VARIABLE = re.compile(r"os\.environ(\['\w+'\] = '[^'\\]*'|\.setdefault\('\w+', '[^'\\]*'\))")
+_LIBRARIES = ("torch", "triton", "numpy", "kprof")  # wherever they are
+
+
+class _OwnCodeError(Exception):
+    """The program's own code begins here, or what happens next cannot be told."""
+
+
+def leading_imports(target: Target) -> list[str]:
+    """Return the statements in their order, through the program's own modules. None is run."""
+    walk = _Walk()
+    with contextlib.suppress(_OwnCodeError, OSError, ValueError, LookupError, ImportError):
+        if target.kind == "script":
+            walk.file(target.name, "")
+        elif not _is_library(target.name):
+            walk.module(target.name)
+            walk.module(f"{target.name}.__main__")
+    return walk.statements
+
+
+class _Walk:
+    def __init__(self) -> None:
+        self.statements: list[str] = []
+        self._specs: dict[str, ModuleSpec] = {}
+
+    def file(self, path: str, package: str) -> None:
+        if not Path(path).is_file():  # a pipe can be read only once
+            raise _OwnCodeError
+        for statement in _statements(Path(path).read_bytes()):
+            match statement:
+                case ast.Expr(value=ast.Constant()) | ast.ImportFrom(module="__future__"):
+                    pass
+                case ast.Import(names=aliases):
+                    for alias in aliases:
+                        self._import(alias.name, [])
+                case ast.ImportFrom(module=module, names=aliases, level=level):
+                    name = importlib.util.resolve_name("." * level + (module or ""), package)
+                    self._import(name, [alias.name for alias in aliases])
+                case _ if SETS_VARIABLE.fullmatch(text := ast.unparse(statement)):
+                    self.statements.append(text)
+                case _:
+                    raise _OwnCodeError
+
+    def module(self, name: str) -> None:
+        """Go through one of the program's own modules, after its packages."""
+        if name in self._specs:
+            return
+        if parent := name.rpartition(".")[0]:
+            self.module(parent)
+        if (spec := self._find(name)) is None or not (spec.origin or ".py").endswith(".py"):
+            raise _OwnCodeError
+        self._specs[name] = spec
+        if spec.origin:
+            self.file(spec.origin, spec.parent or "")
+
+    def _import(self, name: str, members: list[str]) -> None:
+        if _is_library(name):
+            listed = ", ".join(members)
+            self.statements.append(f"from {name} import {listed}" if listed else f"import {name}")
+            return
+        self.module(name)
+        for member in members:
+            if self._find(f"{name}.{member}"):
+                self.module(f"{name}.{member}")
+
+    def _find(self, name: str) -> ModuleSpec | None:
+        parent, _, last = name.rpartition(".")
+        if not parent:
+            return importlib.util.find_spec(name)
+        # By its last name alone, as a namespace package would look for its imported parent.
+        folders = list(self._specs[parent].submodule_search_locations or ())
+        spec = PathFinder.find_spec(last, folders) if folders else None
+        if spec is not None:
+            spec.submodule_search_locations = list(spec.submodule_search_locations or ()) or None
+            spec.name = name
+        return spec
+
+
+def _statements(source: bytes) -> Iterator[ast.stmt]:
+    """Yield those before any syntax error, as the next save will probably mend it."""
+    lines = source.splitlines(keepends=True)
+    while lines:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # Python will give them as it compiles the file
+                module = ast.parse(text := b"".join(lines))
+        except SyntaxError as error:
+            del lines[min(error.lineno or 1, len(lines)) - 1 :]
+        else:
+            yield from module.body
+            if text == source:
+                return
+            break
+    if source:
+        raise _OwnCodeError
+
+
+def _is_library(name: str) -> bool:
+    package = name.partition(".")[0]
+    if package in sys.builtin_module_names or package in sys.modules:
+        return True
+    if (spec := importlib.util.find_spec(package)) is None:
+        return False
+    place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
+    if package in _LIBRARIES and spec.submodule_search_locations is not None:
+        return True
+    return "-packages/" in place or place.startswith(("frozen", sysconfig.get_path("stdlib") + "/"))

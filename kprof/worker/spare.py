@@ -1,0 +1,110 @@
+"""Wait as a spare: a process that is started ahead of its job, and has its libraries imported.
+
+It goes on only if it is as a new process would be at this point. Otherwise it ends before any of
+the user's code has run, and kprof starts a new one.
+"""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import ctypes
+import gc
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from kprof.errors import KprofError
+from kprof.protocol.jobs import SPARE_VARIABLE, Job
+from kprof.records.target import Target
+from kprof.worker.leading_imports import SETS_VARIABLE, leading_imports
+from kprof.worker.read_files import ReadFiles
+
+# torch imports this, and with it SymPy, for its first arithmetic on the virtual GPU.
+_SHAPE_RULES = "torch.fx.experimental.symbolic_shapes"
+
+
+def wait_for_turn(job: Job) -> None:
+    """Return when the job is to start."""
+    line = int(os.environ.pop(SPARE_VARIABLE))
+    os.set_inheritable(line, False)
+    is_fit = False
+    try:
+        with _program_on_path(job.target):
+            is_still_fit = _prepare(job)
+            is_fit = bool(os.read(line, 1)) and is_still_fit() and bool(os.write(line, b"!"))
+    finally:
+        if not is_fit:
+            os._exit(0)
+    os.close(line)
+    # Python would take a module that is saved again within the second for the one that it cached.
+    sys.dont_write_bytecode = True
+
+
+def _prepare(job: Job) -> Callable[[], bool]:
+    def statements() -> list[str]:
+        if job.task:
+            return ["import triton", f"import kprof.worker.tasks.{job.task.module}"]
+        # Python has yet to run that module, which must come before any import.
+        return [] if importlib.util.find_spec("usercustomize") else leading_imports(job.target)
+
+    done = statements()  # before files are noted, as it reads those that are to be edited
+    files = ReadFiles()
+    exec("\n".join(done), {"os": os})
+    with contextlib.suppress(ImportError, KprofError):  # another version may lack them
+        _load_late_parts()
+    files.close()
+    _freeze_libraries()
+    variables = dict(os.environ)
+    exec("\n".join(filter(SETS_VARIABLE.fullmatch, done)), {"os": os})
+    is_repeatable = variables == os.environ
+
+    def is_still_fit() -> bool:
+        importlib.invalidate_caches()
+        return is_repeatable and statements()[: len(done)] == done and not files.have_changed()
+
+    return is_still_fit
+
+
+def _load_late_parts() -> None:
+    """Do what torch and Triton leave until their first use, and no program has a say in."""
+    if "torch" in sys.modules:
+        importlib.import_module(_SHAPE_RULES)
+    if "triton" in sys.modules:
+        from kprof.worker.compat.triton import cache
+
+        cache.hash_triton()
+
+
+def _freeze_libraries() -> None:
+    """Spare the collector the libraries' objects, on which it would spend half a second at exit."""
+    gc.collect()
+    # The script's globals are frozen too. Python clears them all the same, and so closes its files,
+    # if their module is still alive.
+    lasting: list[object] = [sys.modules["__main__"]]
+    lasting.append(lasting)
+    gc.freeze()
+    atexit.register(_mute_c_errors)
+
+
+def _mute_c_errors() -> None:
+    """Keep nanobind, which newer Tritons use, from listing what is frozen as leaks at exit."""
+    libc = ctypes.CDLL(None)
+    libc.fopen.restype = ctypes.c_void_p
+    if nowhere := libc.fopen(os.devnull.encode(), b"w"):
+        ctypes.c_void_p.in_dll(libc, "stderr").value = nowhere
+
+
+@contextlib.contextmanager
+def _program_on_path(target: Target) -> Iterator[None]:
+    """Put the folder first that Python is yet to put there."""
+    if target.kind == "op" or getattr(sys.flags, "safe_path", False):
+        yield
+        return
+    folder = str(Path(target.name).resolve().parent if target.kind == "script" else Path.cwd())
+    sys.path.insert(0, folder)
+    yield
+    sys.path.remove(folder)
