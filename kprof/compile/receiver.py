@@ -157,7 +157,8 @@ def _save(root: Path, modules: Sequence[_Module]) -> None:
 
 
 def _write(root: Path, module: _Module, listings: Mapping[tuple[Path, str], str]) -> None:
-    lacking = [one for one in module.wanted.values() if (module.path, one.symbol) not in listings]
+    wanted = module.wanted.values()
+    lacking = [kernel for kernel in wanted if (module.path, kernel.symbol) not in listings]
     others = disassemble_kernels(module.path, lacking) if lacking and module.family else {}
     for sass, kernel in module.wanted.items():
         listing = listings.get((module.path, kernel.symbol)) or others.get(kernel.symbol)

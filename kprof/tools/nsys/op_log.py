@@ -89,5 +89,5 @@ def _records(file: Path) -> Column:
 def _mapped(keys: Column, values: dict[int, int]) -> Column:
     """Return the value for each key, or -1."""
     known = distinct(keys)
-    found = np.array([values.get(key, -1) for key in known.tolist()], np.int64)
-    return found[np.searchsorted(known, keys)]
+    mapped = np.array([values.get(key, -1) for key in known.tolist()], np.int64)
+    return mapped[np.searchsorted(known, keys)]
