@@ -15,10 +15,9 @@ from kprof.read.job_log import without_ansi
 from kprof.read.nsys_stats import StatsTable, has_table, read_tables
 from kprof.read.text import decode_head, read_text
 from kprof.records.manifest import Manifest
-from kprof.records.summary import CopyTotal, KernelTotal, RangeTotal
+from kprof.records.summary import CopyTotal, KernelTotal, RangeTotal, copy_name
 
 _COPY = re.compile(r"\[CUDA (?:Unified Memory )?(?:(memset)|memcpy (\w)\w*?-?to-?(\w)\w*)\]")
-_PLACES = {"H": "host", "D": "device", "A": "device", "P": "peer"}
 _OP_SUFFIX = re.compile(r", (?:seq|op_id) = \d+.*")
 _TOTALS_ONLY = (
     "This file has totals, and no timeline. Autotuners' trials are in them, and ranges leave out "
@@ -119,7 +118,7 @@ def _kernel(name: str, launches: int, total_ns: int, *times: int | None) -> Kern
 def _copy_name(operation: str) -> str:
     if not (copy := _COPY.fullmatch(" ".join(operation.split()))):
         return operation
-    return copy[1] or " to ".join(_PLACES.get(end, end) for end in copy.groups()[1:])
+    return copy[1] or copy_name(copy[2], copy[3])
 
 
 def _with_sizes(copies: Sequence[CopyTotal], tables: Sequence[StatsTable]) -> list[CopyTotal]:

@@ -6,7 +6,6 @@ import contextlib
 import functools
 import itertools
 import re
-import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ from kprof.capture.scratch import scratch_folder
 from kprof.capture.store import is_capture
 from kprof.errors import InputError, UnavailableError
 from kprof.progress import reporter
-from kprof.read.compression import GZIP, ZSTD
+from kprof.read.compression import ZSTD, unpacked_head
 from kprof.read.text import decode_head
 from kprof.records.manifest import Manifest
 
@@ -44,12 +43,7 @@ def recognises(path: Path, head: bytes) -> bool:
         return True
     if head.startswith(ZSTD):
         return ".json" in path.suffixes
-    if head.startswith(GZIP):
-        try:
-            head = zlib.decompressobj(wbits=31).decompress(head, 1 << 20)
-        except zlib.error:
-            return ".json" in path.suffixes
-    text = decode_head(head).lstrip()
+    text = decode_head(unpacked_head(head)).lstrip()
     named = ".json" in path.suffixes or any(key in text for key in _JSON_KEYS)
     return named and text[:1] in ("{", "[", "") and '"schema":' not in text[:40]
 

@@ -7,13 +7,12 @@ import contextlib
 import dataclasses
 import json
 import textwrap
-import zlib
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kprof.capture.capture import Capture
 from kprof.errors import InputError
-from kprof.read.compression import GZIP, is_compressed, unpacked_blocks
+from kprof.read.compression import is_compressed, unpacked_blocks, unpacked_head
 from kprof.read.text import MAX_TEXT_BYTES, decode_head, read_text
 
 if TYPE_CHECKING:
@@ -30,10 +29,7 @@ _NOTE = (
 
 
 def recognises(path: Path, head: bytes) -> bool:
-    if head.startswith(GZIP):
-        with contextlib.suppress(zlib.error):
-            head = zlib.decompressobj(wbits=31).decompress(head, 4096)
-    line = decode_head(head).lstrip().partition("\n")[0]
+    line = decode_head(unpacked_head(head)).lstrip().partition("\n")[0]
     is_event = line[:1] == "{" and '"event_type"' in line and '"traceEvents"' not in line
     return is_event or ".ndjson" in path.suffixes
 

@@ -35,6 +35,14 @@ def is_compressed(path: Path) -> bool:
     return _magic(path).startswith((GZIP, ZSTD))
 
 
+def unpacked_head(head: bytes) -> bytes:
+    """Return what a file starts with, given its first bytes. A damaged gzip starts with nothing."""
+    try:
+        return zlib.decompressobj(wbits=31).decompress(head, 1 << 20) if head[:2] == GZIP else head
+    except zlib.error:
+        return b""
+
+
 def unpacked_blocks(path: Path, most_bytes: int) -> Iterator[bytes]:
     """Yield the content of a file that `is_compressed`. One that is cut off is an error."""
     codec, name = gzip, "gzip"

@@ -16,6 +16,7 @@ import numpy as np
 from kprof.errors import InputError
 from kprof.read.json_file import read_json
 from kprof.read.tracing import PREFIX, Names, Trace, assemble, range_kind
+from kprof.records.summary import copy_name
 from kprof.records.timeline import DOMAIN, NONE, OP, Device, Process, Table, Thread
 
 # Each category of event and its table. Before PyTorch 1.12 they had the short names.
@@ -36,7 +37,6 @@ _FIELDS = {
     "ranges": (*_SPAN, "thread", "domain", "kind", "external"),
 }
 _COPY = re.compile(r"Memcpy ([HDAP])to([HDAP])")
-_PLACES = {"H": "host", "D": "device", "A": "device", "P": "peer"}
 _STEP = re.compile(r"ProfilerStep#\d+|Optimizer\.\w+#.*")
 _THREAD_NAME = re.compile(r"thread -?\d+ \((.*)\)")
 _WHOLE = re.compile(r"(-?\d{1,20})(?:\.0*)?")
@@ -217,7 +217,7 @@ def _id(value: Any) -> int:
 
 def _copy_name(name: str) -> str:
     if match := _COPY.match(name):
-        return f"{_PLACES[match[1]]} to {_PLACES[match[2]]}"
+        return copy_name(match[1], match[2])
     return "memset" if name.startswith("Memset") else name
 
 

@@ -76,6 +76,12 @@ class CopyTotal:
     total_ns: int
 
 
+def copy_name(source: str, target: str) -> str:
+    """Name a copy by the letters that CUDA gives its ends. An array, `A`, is on the device."""
+    places = {"H": "host", "D": "device", "A": "device", "P": "peer"}
+    return " to ".join(places.get(end, end) for end in (source, target))
+
+
 @dataclass(frozen=True, kw_only=True)
 class TuningTotal:
     """What the searches of one kernel's autotuner launched, cache flushes included."""
