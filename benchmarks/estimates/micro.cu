@@ -39,6 +39,15 @@ template <int MODE> __global__ void words(int* data, int stride, int mask, int s
   KEEP(total);
 }
 
+// Each thread stores RUN adjacent words, one right after another, as Triton does under a ragged mask.
+template <int RUN> __global__ void word_runs(int* data, int mask, int steps, int* sink) {
+  for (unsigned s = 0; s < steps; s++) {
+    int* at = data + ((s * (THREADS + 32) + THREAD) * RUN & mask);
+#pragma unroll
+    for (int k = 0; k < RUN; k++) asm volatile("{ .reg .pred p; setp.ne.s32 p, %1, %2; @p st.global.b32 [%0], %1; }" ::"l"(at + k), "r"(steps), "r"(-k));
+  }
+}
+
 // As `words`, 16 bytes at a time. MODE 0 loads, 2 stores and 3 adds.
 template <int MODE> __global__ void vectors(int4* data, int mask, int steps, int* sink) {
   int total = 0;
@@ -54,7 +63,7 @@ template <int MODE> __global__ void vectors(int4* data, int mask, int steps, int
   KEEP(total);
 }
 
-// MODE 0 loads a word at a scattered place, and 3 adds to it.
+// MODE 0 loads a word at a scattered place, 2 stores it and 3 adds to it.
 template <int MODE> __global__ void scattered(int* data, int mask, int steps, int* sink) {
   int total = 0;
 #pragma unroll 8
@@ -63,6 +72,7 @@ template <int MODE> __global__ void scattered(int* data, int mask, int steps, in
     hash = (hash ^ hash >> 15) * 2246822519u;
     int* at = data + ((hash ^ hash >> 13) & mask);
     if (MODE == 0) total += __ldcg(at);
+    else if (MODE == 2) __stcg(at, s);
     else atomicAdd((float*)at, 1.f);
   }
   KEEP(total);

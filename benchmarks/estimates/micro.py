@@ -104,12 +104,20 @@ def _launches(sms: int) -> Iterator[tuple[str, Prepare]]:
                 f"words<{mode}>", 2 * sms, 1024, _RANDOM, stride=stride, mask=256 * MI - 1, steps=28
             )
     yield _launch("words<1>", 2 * sms, 1024, _RANDOM, stride=33, mask=8191, steps=512)
+    for run in (1, 2, 4, 8, 16):
+        for mask in (2 * MI - 1, 256 * MI - 1):
+            yield _launch(f"word_runs<{run}>", 2 * sms, 1024, _RANDOM, mask=mask, steps=128 // run)
+    for mode in (0, 2):
+        for stride in (64, 128):
+            yield _launch(
+                f"words<{mode}>", 2 * sms, 1024, _RANDOM, stride=stride, mask=256 * MI - 1, steps=7
+            )
     for mode in (3, 4):
         yield _launch(f"words<{mode}>", 2 * sms, 1, _RANDOM, stride=0, mask=0, steps=512)
         for count in (1, 8, 32, 256, 1024, 16384):
             yield _launch(f"words<{mode}>", sms, 256, _RANDOM, stride=1, mask=count - 1, steps=32)
     for count in (64, 256, 4096, MI, 4 * MI, 8 * MI, 16 * MI, 256 * MI):
-        for mode in (0, 3):
+        for mode in (0, 2, 3):
             yield _launch(
                 f"scattered<{mode}>",
                 2 * sms,
