@@ -76,3 +76,13 @@ def test_an_import_is_seen_past_a_finder_that_comes_first_as_pytests_does(tmp_pa
     monkeypatch.setattr(sys, "meta_path", [PathFinder, *sys.meta_path])
     __import__("rewritten")
     assert seen == [True]
+
+
+def test_aotinductor_gives_that_message_too(cli, tmp_path):
+    (tmp_path / "ahead.py").write_text(
+        "import torch\n"
+        "model = torch.export.export(torch.nn.Softmax(-1), (torch.ones(8, 8, device='cuda'),))\n"
+        "torch._inductor.aoti_compile_and_package(model)\n"
+    )
+    said = cli("ir", "ahead.py", code=4).err
+    assert "AOTInductor needs a GPU" in said and "ahead.py:3" in said and "Traceback" not in said

@@ -18,6 +18,7 @@ from kprof.worker import events
 from kprof.worker.compat.guard import Guard
 from kprof.worker.compat.imports import when_imported
 from kprof.worker.compat.patching import replace, wrap
+from kprof.worker.compat.torch import inductor
 from kprof.worker.frames import is_users, is_within, module_of, show_without_kprof
 
 _GUARD = Guard("Kernels of CuPy, Numba or CuTe DSL may be missing from the count")
@@ -103,8 +104,10 @@ def _compiler_behind(error: BaseException) -> str | None:
     """CuTe DSL takes its own frames out of a traceback, but not out of the one before."""
     links = [error, *filter(None, [error.__context__])]
     links = [link for link in links if type(link) is type(error)]  # others led to a fallback
-    steps = (step for link in links for step in traceback.walk_tb(link.__traceback__))
-    modules = [*(module_of(frame) for frame, _ in steps), type(error).__module__]
+    frames = [frame for link in links for frame, _ in traceback.walk_tb(link.__traceback__)]
+    if any(map(inductor.is_ahead_of_time, frames)):
+        return "AOTInductor"
+    modules = [*map(module_of, frames), type(error).__module__]
     modules += [error.name or ""] if isinstance(error, ModuleNotFoundError) else []
     return next(filter(None, map(_compiler_of, modules)), None)
 

@@ -13,6 +13,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from kprof.worker.compat.guard import Guard
@@ -157,6 +158,11 @@ def before_ptxas_switch(undo: ExitStack, action: Callable[[], object]) -> None:
         wrap(undo, private(f"{_COMPILING}:AsyncCompile"), "triton", triton)
 
     when_imported(_COMPILING, on_import, undo=undo)
+
+
+def is_ahead_of_time(frame: FrameType) -> bool:
+    """Whether a frame is one of AOTInductor's entry points, which compile or load a package."""
+    return frame.f_globals.get("__name__") == "torch._inductor" and "aot" in frame.f_code.co_name
 
 
 def compile_for_timing() -> None:
