@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 # Raised whenever the same build would get another estimate, so that stored ones are not compared.
-ESTIMATOR_VERSION = "1"
+ESTIMATOR_VERSION = "2"
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -78,6 +78,22 @@ def test_the_floor_counts_only_what_must_be_moved(builds):
     assert builds["may_skip"].estimate.ns > floor_ns
 
 
+def test_the_floor_has_what_both_sides_of_a_branch_move(builds):
+    written_bytes = 4 * N - (25 << 20)  # half of the L2 may keep the rest
+    floor_ns = builds["may_clear"].estimate.floor_ns
+    assert floor_ns == pytest.approx(written_bytes / H100_BYTES_PER_NS, rel=0.02)
+
+
+def test_lines_that_leave_the_l2_half_used_are_moved_again(parts):
+    assert all(t.dram_bytes > 4 * t.distinct_bytes for t in parts("long_runs").tensors)
+
+
+def test_specialised_warps_do_the_whole_product(builds):
+    peak_flops_per_ns = 1_070_000
+    floor_ns = builds["specialised"].estimate.floor_ns
+    assert floor_ns == pytest.approx(2 * 4096**3 / peak_flops_per_ns, rel=0.02)
+
+
 def test_padding_removes_a_bank_conflict(parts):
     for pitch, passes in [(32, 32), (33, 1)]:
         shared = [a for a in parts(f"transpose<{pitch}>").accesses if a.space == "shared"]

@@ -50,12 +50,19 @@ class MemoryOperation:
     lines: int = 0
     distinct: int = 0  # addresses
     wavefronts: float = 0  # passes through the banks
+    target_wavefronts: float = 0  # the same where an asynchronous copy writes to shared memory
     is_combined: bool = False  # an atomic that ptxas does once for a whole warp
 
     @property
     def tensor(self) -> int:
         """The index of the parameter that it goes through."""
         return tensor_of(self.typical.addresses)
+
+    @property
+    def is_certain(self) -> bool:
+        """Whether no value from memory decides where it lies, or whether it is made."""
+        request = self.typical.request
+        return request.is_certain and request.visit.is_certain and not request.guessed
 
     @property
     def is_partial(self) -> bool:
@@ -80,6 +87,12 @@ def operations_of(program: PtxProgram, work: Work, sass: Sass) -> list[MemoryOpe
         _measure(group)
     votes = {step.ptx_line for step in sass.instructions if step.opcode.startswith("VOTE")}
     for operation in operations:
+        if (targets := operation.typical.request.targets) is not None:
+            written = np.broadcast_to(targets, work.sample.exists.shape)[work.sample.whole]
+            written = np.where(operation.typical.addresses.ravel() >= 0, written, _OFF)
+            operation.target_wavefronts = wavefronts(
+                written.reshape(-1, WARP_THREADS), operation.width_bytes
+            ).sum()
         operation.is_combined = operation.kind == "atomic" and operation.statement.row + 1 in votes
     return operations
 

@@ -29,6 +29,7 @@ _MOST_STATEMENTS = 150_000
 _MOST_STEPS = 70  # enough to halve any 64-bit counter away
 _PATTERN_STEPS = 12  # after so many, what a loop's branches did so far is taken to repeat
 _MOST_MASKS = 4
+_WIDEST_COPY_BYTES = 16  # narrower ones may transpose, and so run into one bank
 _NEVER = 2**62
 _BOTH_SIDES = "both sides of each branch on a value from memory run"
 _LONGER_SIDE = "each branch on a value from memory that a warp shares takes its longer side"
@@ -64,6 +65,7 @@ class MemoryRequest(NamedTuple):
     is_certain: bool  # and no such value decides its mask
     size: int = 0  # an operand that some have: bytes to copy, or a matrix's stride
     offsets: Values | None = None  # of a bulk copy's sectors
+    targets: Values | None = None  # the addresses in shared memory that a small copy writes to
 
 
 @dataclass
@@ -73,6 +75,7 @@ class Execution:
     assumptions: set[str] = field(default_factory=set)
     polls: set[LoopNest] = field(default_factory=set)  # loops that were left at once
     uncertain: set[int] = field(default_factory=set)  # blocks that a guessed branch decides
+    choices: dict[int, tuple[int, int]] = field(default_factory=dict)  # a warp's ways, by branch
     product_shapes: dict[int, int] = field(default_factory=dict)  # `tcgen05.mma`'s, by row
 
 
@@ -83,7 +86,10 @@ class UnknownLoopError(NoEstimateError):
 
 
 class BlockRunner:
-    """`contents` has values for some loads, and `trusted` predicates decide though guessed."""
+    """`contents` has values for some loads, and `trusted` predicates decide though guessed.
+
+    `taken` has the way that some branches are to go, whatever they test.
+    """
 
     def __init__(
         self,
@@ -92,9 +98,11 @@ class BlockRunner:
         arguments: Sequence[Argument],
         contents: Mapping[int, Contents],
         trusted: set[str],
+        taken: Mapping[int, int],
     ) -> None:
         self._program, self._registers = program, registers
         self._arguments, self._contents, self._trusted = arguments, contents, trusted
+        self._taken = taken
         self._maps = TensorMaps(arguments, registers)
         self._waiting: dict[int, Mask] = {}
         self._compared: dict[str, list[tuple[Values, Values, str]]] = {}  # by predicate
@@ -207,7 +215,7 @@ class BlockRunner:
 
     def _access(self, at: int, visit: Visit, active: Mask, is_known: bool) -> None:
         registers, statement = self._registers, self._program.statements[at]
-        opcode, size, offsets = statement.opcode, 0, None
+        opcode, size, offsets, targets = statement.opcode, 0, None, None
         if ".bulk" in opcode:
             addresses, offsets, guessed = self._maps.copied(statement)
         else:
@@ -220,6 +228,8 @@ class BlockRunner:
             if opcode.startswith(("cp.", "wmma")) and rest:
                 value = registers.read(rest[-1] if opcode.startswith("wmma") else rest[0])
                 size = 0 if value is None else int(value.max())
+            if opcode.startswith("cp.") and size < _WIDEST_COPY_BYTES:
+                targets = registers.read(places[0][0])
             if opcode.startswith("cp.") and len(rest) > 1:
                 # The bytes to read follow those to write: none, for a thread that is masked.
                 if rest[1] in registers.guessed:
@@ -235,7 +245,9 @@ class BlockRunner:
             self._result.assumptions.add(_MASKS_PASS)
         if addresses.ndim == 0:
             addresses = np.full(len(active), addresses)
-        request = MemoryRequest(at, visit, addresses, active, guessed, is_known, size, offsets)
+        request = MemoryRequest(
+            at, visit, addresses, active, guessed, is_known, size, offsets, targets
+        )
         self._result.requests.append(request)
 
     def _watch_mask(self, name: str, visit: Visit) -> None:
@@ -299,6 +311,8 @@ class BlockRunner:
     def _unknown_ways(self, visit: Visit, predicate: str, *both: int | None) -> list[int | None]:
         """Where threads go at a branch on a value that only a run would give."""
         program, loop = self._program, visit.loop
+        if visit.block in self._taken:
+            return [self._taken[visit.block]]
         if len(usual := [way for way in both if way not in program.rare]) == 1:
             return usual
         exits = [way for way in both if way not in loop.blocks]
@@ -307,6 +321,8 @@ class BlockRunner:
             first, second = both
             if first is not None and second is not None and self._is_shared(predicate):
                 self._result.assumptions.add(_LONGER_SIDE)
+                if loop is program.whole:
+                    self._result.choices[visit.block] = first, second
                 return [program.longer_side(loop, first, second)]
             self._result.assumptions.add(_BOTH_SIDES)
             return list(both)

@@ -12,6 +12,8 @@ from kprof.analyse.estimate.rates import DRAM_ACCESS_BYTES, LINE_BYTES, SECTOR_B
 from kprof.analyse.estimate.sample import LaneSample, LaunchShape
 from kprof.analyse.trace.arithmetic import Values
 
+_SPARSE = 0.6
+
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class TensorFootprint:
@@ -28,6 +30,7 @@ class TensorFootprint:
     launch: float
     useful: float  # the part of `launch` that is asked for
     groups: float  # how many different footprints a wave's blocks have
+    is_sparse: bool  # each line that it touches has one sector of it, and most lines have none
     paired: float  # the share of blocks whose neighbour has the same one
 
     @property
@@ -35,14 +38,13 @@ class TensorFootprint:
         return self.operations[0].kind
 
     @property
-    def first_row(self) -> int:
-        return min(operation.statement.row for operation in self.operations)
+    def is_strided(self) -> bool:
+        """Whether each instruction takes about one sector from each of its lines."""
+        return _is_strided(self.operations)
 
     @property
-    def is_certain(self) -> bool:
-        """Whether no value from memory decides where it lies, or whether it is touched."""
-        requests = (operation.typical.request for operation in self.operations)
-        return all(r.is_certain and r.visit.is_certain and not r.guessed for r in requests)
+    def first_row(self) -> int:
+        return min(operation.statement.row for operation in self.operations)
 
 
 def footprint_of(
@@ -85,8 +87,10 @@ def footprint_of(
         launch = max(int(np.ptp(spread)) + extent, wave)
         if np.ptp(spread) == 0 == np.ptp(firsts):
             launch = block
+    reach = launch
     launch = min(launch, span_bytes + unit, block * scale * apart * shape.blocks)
     heaviest = max(steps, key=lambda step: step.weight * len(step.addresses))
+    is_sparse = _is_strided(operations) and launch < _SPARSE * reach
     return TensorFootprint(
         operations=operations,
         guessed=guessed,
@@ -99,8 +103,13 @@ def footprint_of(
         launch=launch,
         useful=min(launch, exact * scale * exactly_apart * shape.blocks),
         groups=max(apart * shape.wave_blocks, 1),
+        is_sparse=is_sparse and _touched(steps, LINE_BYTES)[0] > 2 * sectors,
         paired=np.count_nonzero(pairs[:, 0] == pairs[:, 1]) / max(len(pairs), 1),
     )
+
+
+def _is_strided(operations: list[MemoryOperation]) -> bool:
+    return all(operation.sectors < 2 * operation.lines for operation in operations)
 
 
 def read_back(footprints: list[TensorFootprint]) -> dict[TensorFootprint, float]:

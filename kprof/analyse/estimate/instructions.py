@@ -26,6 +26,7 @@ class InstructionCost(NamedTuple):
     pipes: tuple[tuple[str, float], ...] = ()
     latency_cycles: float = _RESULT_CYCLES  # matters only where ptxas waits on a scoreboard
     least_ns: float = 0  # its arithmetic, at the whole GPU's peak rate
+    stack_traffic: tuple[tuple[str, float], ...] = ()  # past the L1
 
     @property
     def leaves_sm(self) -> bool:

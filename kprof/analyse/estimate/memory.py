@@ -10,9 +10,12 @@ import numpy as np
 from kprof.analyse.estimate import rates as gpu
 from kprof.analyse.estimate.accesses import MemoryOperation
 from kprof.analyse.estimate.footprint import TensorFootprint, read_back
-from kprof.analyse.estimate.rates import LINE_BYTES, SECTOR_BYTES, Rates
+from kprof.analyse.estimate.rates import DRAM_ACCESS_BYTES, LINE_BYTES, SECTOR_BYTES, Rates
 from kprof.analyse.estimate.sample import LaunchShape
 
+# What a lone sector costs DRAM, in bytes of a stream.
+LONE_READ_BYTES = DRAM_ACCESS_BYTES / gpu.SCATTERED_DRAM
+LONE_WRITE_BYTES = SECTOR_BYTES / gpu.SCATTERED_DRAM_WRITES
 _PAST_L1 = (".cg", ".bulk", ".cv", ".volatile", ".acquire", ".relaxed")
 
 
@@ -34,6 +37,7 @@ class MemoryTraffic:
     atomic_ns: float = 0  # at the busiest tensor
     read_bytes: float = 0  # of DRAM
     written_bytes: float = 0
+    step_bytes: tuple[float, float] = (0, 0)  # that a step brings into an L1, and into the L2
     services: dict[int, Service] = field(default_factory=dict)  # by row of the PTX
     moved: dict[TensorFootprint, tuple[float, float]] = field(
         default_factory=dict
@@ -78,34 +82,66 @@ def traffic_of(footprints: list[TensorFootprint], caches: Caches, scale: float) 
     blocks = shape.blocks * scale
     loads = [footprint for footprint in footprints if footprint.kind == "load"]
     cached = [footprint for footprint in loads if not _passes_l1(footprint.operations[0])]
-    step_misses = overflow(sum(f.step_lines * _copies(f, shape) for f in cached), caches.l1_bytes)
+    l1_step_bytes = sum(f.step_lines * _copies(f, shape) for f in cached)
+    step_misses = overflow(l1_step_bytes, caches.l1_bytes)
     loop_misses = overflow(
         sum(f.block_sectors * _copies(f, shape) for f in cached), caches.l1_bytes
     )
     wave_bytes = sum(footprint.wave for footprint in footprints)
     loaded = {footprint.operations[0].tensor for footprint in loads}
     own = read_back(footprints)
+    l2_step_bytes = sum(f.wave * min(f.step_lines / f.block, 1) for f in footprints)
+    traffic.step_bytes = l1_step_bytes, l2_step_bytes
+    evicted = overflow(_open_lines_bytes(footprints), caches.usable_l2_bytes)
     for footprint in footprints:
         dram = _dram_bytes(footprint, caches, wave_bytes, blocks)
         dram -= own.get(footprint, 0) * (1 - overflow(wave_bytes, caches.usable_l2_bytes))
-        if footprint.kind == "load":
+        is_load, l2_bytes = footprint.kind == "load", footprint.requested
+        if is_load:
             l2_bytes = _l2_bytes(footprint, caches, step_misses, loop_misses)
+        lone = _lone_sectors(footprint, caches, dram, l2_bytes * blocks, evicted)
+        if is_load:
+            dram = max(dram, lone * DRAM_ACCESS_BYTES)
             _add_loads(traffic, footprint, caches, l2_bytes, dram / blocks, blocks)
-            traffic.moved[footprint] = l2_bytes * blocks, dram
-            traffic.read_bytes += dram / (gpu.SCATTERED_DRAM if _is_scattered(footprint) else 1)
-            continue
-        _add_writes(traffic, footprint, caches, blocks)
-        traffic.moved[footprint] = footprint.requested * blocks, dram
-        traffic.written_bytes += dram
-        # The L2 must read what it changes only in part.
-        in_part = footprint.kind == "atomic" or footprint.useful < 0.9 * footprint.launch
-        if in_part and footprint.operations[0].tensor not in loaded:
-            traffic.read_bytes += dram
+            traffic.read_bytes += dram + lone * (LONE_READ_BYTES - DRAM_ACCESS_BYTES)
+        else:
+            dram = max(dram, lone * SECTOR_BYTES)
+            _add_writes(traffic, footprint, caches, blocks)
+            traffic.written_bytes += dram + lone * (LONE_WRITE_BYTES - SECTOR_BYTES)
+            # The L2 must read what it changes only in part.
+            in_part = footprint.kind == "atomic" or footprint.useful < 0.9 * footprint.launch
+            if in_part and footprint.operations[0].tensor not in loaded:
+                traffic.read_bytes += dram + lone * (LONE_READ_BYTES - SECTOR_BYTES)
+        traffic.moved[footprint] = l2_bytes * blocks, dram
     return traffic
 
 
-def _is_scattered(footprint: TensorFootprint) -> bool:
-    return footprint.guessed and all(op.sectors < 2 * op.lines for op in footprint.operations)
+def _open_lines_bytes(footprints: list[TensorFootprint]) -> float:
+    """The lines that a wave's threads are working through, each at one of its own."""
+    by_tensor = {
+        f.operations[0].tensor: max(op.lines for op in f.operations) * f.groups
+        for f in footprints
+        if f.is_strided and not f.guessed
+    }
+    return sum(by_tensor.values()) * LINE_BYTES
+
+
+def _lone_sectors(
+    footprint: TensorFootprint, caches: Caches, dram_bytes: float, l2_bytes: float, evicted: float
+) -> float:
+    """How many sectors DRAM moves with no neighbour, each at the cost of opening a row.
+
+    `evicted` is the share of lines that leave the L2 before their thread comes back to them.
+    """
+    if not footprint.is_strided:
+        return 0
+    if not (footprint.guessed or footprint.is_sparse):
+        own = footprint.groups / caches.shape.wave_blocks
+        return evicted * own * l2_bytes / SECTOR_BYTES
+    if footprint.kind == "load":
+        return dram_bytes / DRAM_ACCESS_BYTES
+    kept = caches.usable_l2_bytes / (SECTOR_BYTES if footprint.guessed else LINE_BYTES)
+    return max(dram_bytes / SECTOR_BYTES - kept, 0)
 
 
 def _passes_l1(operation: MemoryOperation) -> bool:

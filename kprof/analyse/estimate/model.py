@@ -20,10 +20,12 @@ from kprof.analyse.estimate.program import PtxProgram
 from kprof.analyse.estimate.schedule import block_time
 from kprof.analyse.estimate.work import Work, work_of
 from kprof.analyse.trace.launch import by_symbol, parameters, span_bytes
+from kprof.read.sass import Sass
 from kprof.records.build import Argument
 from kprof.records.estimate import Estimate, NoEstimateError
 from kprof.records.inexact import has_real_sizes
 
+_LOW_FLOOR = 0.1  # of the estimate
 _RANDOM_INDEXES = "indexes that come from memory are spread evenly over their tensor"
 _SAME_TENSORS = "a real run passes tensors of the same shapes"
 _NOT_MEASURED = "this GPU's caches and latencies are like an H100's, as it was not measured"
@@ -36,7 +38,7 @@ def breakdown_of(code: Code, caches: Caches) -> Breakdown:
     rates, shape = caches.rates, caches.shape
     program, arguments = PtxProgram(statements), _arguments(code)
     by_name = by_symbol(code, arguments)
-    work = work_of(program, by_name, shape)
+    work = work_of(program, by_name, shape, {})
     operations = operations_of(program, work, sass)
     footprints = _footprints(operations, arguments, work, caches)
     if not (has_real_sizes(code.build) or _follows_its_tensors(program, by_name, footprints)):
@@ -53,19 +55,22 @@ def breakdown_of(code: Code, caches: Caches) -> Breakdown:
         services=traffic.services,
         product_shapes=work.execution.product_shapes,
         stack_bytes=code.build.stack_bytes or 0,
+        step_bytes=traffic.step_bytes,
     )
     block = block_time(machine, roles, pricing.costs)
     blocks = shape.blocks * work.mean
-    pricing.add_stack_traffic(traffic, block.pipes, blocks)
+    pricing.add_stack_traffic(traffic, block.stack_traffic, blocks)
     locked_ns = turns_ns(operations, work, block.held_cycles, caches)
     traffic.atomic_ns = max(traffic.atomic_ns, locked_ns)
     demand = demand_of(block, traffic, caches, work)
     ns, bound = demand.launch_time()
 
     floor_ns = max(
-        _least_traffic_ns(footprints, caches),
+        _least_traffic_ns(footprints, work, caches),
         max(block.least_ns.values(), default=0) * blocks,
     )
+    if work.execution.choices and floor_ns < _LOW_FLOOR * ns:
+        floor_ns = max(floor_ns, _least_on_either_side_ns(program, sass, by_name, work, caches))
     assumptions = work.execution.assumptions | (set() if rates.measured else {_NOT_MEASURED})
     if any(operation.typical.request.guessed for operation in operations):
         assumptions.add(_RANDOM_INDEXES)
@@ -131,13 +136,34 @@ def _follows_its_tensors(
     )
 
 
-def _least_traffic_ns(footprints: list[TensorFootprint], caches: Caches) -> float:
+def _least_on_either_side_ns(
+    program: PtxProgram, sass: Sass, parameters: dict[str, Argument], work: Work, caches: Caches
+) -> float:
+    """Whichever way loaded data sends the first branch on it, the traffic of one side is sure."""
+    branch, ways = next(iter(work.execution.choices.items()))
+    sides_ns = []
+    for way in ways:
+        try:
+            own = work_of(program, parameters, caches.shape, {branch: way})
+        except NoEstimateError:
+            return 0
+        operations = operations_of(program, own, sass)
+        footprints = _footprints(operations, [*parameters.values()], own, caches)
+        sides_ns.append(_least_traffic_ns(footprints, own, caches))
+    return min(sides_ns)
+
+
+def _least_traffic_ns(footprints: list[TensorFootprint], work: Work, caches: Caches) -> float:
     """Each byte that is sure to be used, moved once at the peak rate. Writes may stay in the L2."""
     loaded, written, own = 0.0, 0.0, read_back(footprints)
     for footprint in footprints:
-        if footprint.is_certain and footprint not in own:
-            loaded += footprint.useful * (footprint.kind == "load")
-            written += footprint.useful * (footprint.kind != "load")
+        sure = [operation for operation in footprint.operations if operation.is_certain]
+        if sure and footprint not in own:
+            part = footprint
+            if len(sure) < len(footprint.operations):
+                part = footprint_of(sure, footprint.launch, work.sample, caches.shape, work.mean)
+            loaded += part.useful * (footprint.kind == "load")
+            written += part.useful * (footprint.kind != "load")
     kept = caches.l2_bytes * gpu.L2_MOST_DIRTY
     rates = caches.rates
     return max(

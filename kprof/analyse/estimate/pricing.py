@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from kprof.analyse.estimate import rates as gpu
@@ -13,7 +14,14 @@ from kprof.analyse.estimate.instructions import (
     operand_cycles,
     tensor_memory_cost,
 )
-from kprof.analyse.estimate.memory import Caches, MemoryTraffic, Service, repeats
+from kprof.analyse.estimate.memory import (
+    LONE_READ_BYTES,
+    LONE_WRITE_BYTES,
+    Caches,
+    MemoryTraffic,
+    Service,
+    repeats,
+)
 from kprof.analyse.facts.opcodes import width_bytes
 from kprof.read.sass import Instruction
 from kprof.records.gpus import WARP_THREADS
@@ -32,25 +40,26 @@ class Pricing:
     services: dict[int, Service]  # likewise
     product_shapes: dict[int, int]  # likewise
     stack_bytes: int
+    step_bytes: tuple[float, float]  # of tensors, which push the stack out of the L1 and the L2
 
     @functools.cached_property
     def _stack_misses(self) -> tuple[float, float]:
         """The share of the stack that the L1 cannot hold, and the share that the L2 cannot."""
         caches, shape = self.caches, self.caches.shape
         on_sm = max(self.stack_bytes * shape.warps * WARP_THREADS * shape.resident, 1)
-        on_gpu = on_sm * min(shape.sms, shape.blocks)
-        return max(1 - caches.l1_bytes / on_sm, 0), max(1 - caches.usable_l2_bytes / on_gpu, 0)
+        in_l1 = on_sm + self.step_bytes[0]
+        in_l2 = on_sm * min(shape.sms, shape.blocks) + self.step_bytes[1]
+        return max(1 - caches.l1_bytes / in_l1, 0), max(1 - caches.usable_l2_bytes / in_l2, 0)
 
     def add_stack_traffic(
-        self, traffic: MemoryTraffic, pipes: dict[str, float], blocks: float
+        self, traffic: MemoryTraffic, own: Mapping[str, float], blocks: float
     ) -> None:
-        """Move the stack's sectors from a block's `pipes` to the launch's `traffic`."""
+        """Add the traffic of a block's `own` stack to the launch's."""
         rates, past_l2 = self.caches.rates, self._stack_misses[1]
-        read, written = (pipes.pop(pipe, 0) * blocks for pipe in ("stack reads", "stack writes"))
-        traffic.l2_read_ns += read / rates.l2_read_sectors_per_ns
-        traffic.l2_write_ns += written / rates.l2_write_sectors_per_ns
-        traffic.read_bytes += read * gpu.SECTOR_BYTES * past_l2
-        traffic.written_bytes += written * gpu.SECTOR_BYTES * past_l2
+        traffic.l2_read_ns += own["reads"] * blocks / rates.l2_read_sectors_per_ns
+        traffic.l2_write_ns += own["writes"] * blocks / rates.l2_write_sectors_per_ns
+        traffic.read_bytes += own["read bytes"] * blocks * past_l2
+        traffic.written_bytes += own["written bytes"] * blocks * past_l2
 
     def costs(self, block: list[Instruction], in_step: bool) -> list[InstructionCost]:
         """`in_step` warps all wait for the last line that any of them has asked for."""
@@ -103,9 +112,12 @@ class Pricing:
         port = service.port_cycles
         if operation.statement.opcode.startswith("wmma"):
             # A fragment takes several instructions, each of which touches 8 rows.
-            cycles, port = cycles / 2, port * width_bytes(instruction.opcode) / 16
+            cycles = max(operation.wavefronts / 4, operation.lines / gpu.L1_LINES_PER_CYCLE / 2)
+            port = port * width_bytes(instruction.opcode) / 16
         elif instruction.name == "LDGSTS":
-            cycles = max(operation.lines, operation.sectors / _SECTORS_IN_LINE)
+            cycles = max(
+                operation.lines, operation.sectors / _SECTORS_IN_LINE, operation.target_wavefronts
+            )
         pipes = (("l1", cycles * operation.share), ("port", port))
         return InstructionCost(pipes, service.miss_ns * self.caches.rates.clock_ghz)
 
@@ -115,12 +127,15 @@ class Pricing:
         """The stack interleaves threads' words, so a warp that agrees on an index uses one line."""
         lines = max(width_bytes(instruction.opcode) / 4, 1)
         sectors = lines * _SECTORS_IN_LINE
+        slots, read_bytes, written_bytes = sectors, float(gpu.SECTOR_BYTES), float(gpu.SECTOR_BYTES)
         if operation and operation.space == "local" and operation.distinct > operation.warps:
             lines *= operation.distinct / operation.warps
             sectors = max(sectors, min(lines * 2, WARP_THREADS))
+            slots, read_bytes, written_bytes = sectors + lines, LONE_READ_BYTES, LONE_WRITE_BYTES
         cycles = max(lines / gpu.L1_LINES_PER_CYCLE, sectors / _SECTORS_IN_LINE)
         if instruction.name == "STL":
-            return InstructionCost((("l1", cycles), ("port", sectors), ("stack writes", sectors)))
+            moved = ("writes", slots), ("written bytes", sectors * written_bytes)
+            return InstructionCost((("l1", cycles), ("port", slots)), stack_traffic=moved)
         missed = sectors * self._stack_misses[0]
         waited = (
             min(missed, 1)
@@ -128,8 +143,11 @@ class Pricing:
             * self.caches.rates.clock_ghz
         )
         port = missed / gpu.SM_READ_SECTORS_PER_CYCLE
-        pipes = (("l1", cycles), ("port", port), ("stack reads", missed))
-        return InstructionCost(pipes, max(waited, gpu.L1_LATENCY_CYCLES))
+        return InstructionCost(
+            (("l1", cycles), ("port", port)),
+            max(waited, gpu.L1_LATENCY_CYCLES),
+            stack_traffic=(("reads", missed), ("read bytes", missed * read_bytes)),
+        )
 
 
 def _shared_cost(

@@ -20,6 +20,7 @@ L2_USABLE_BY_ALL = 0.45  # less, for data that both of its halves keep [scattere
 L2_DIRTY = 0.11  # the part that holds written data when a launch ends [stream<1>]
 L2_MOST_DIRTY = 0.5  # each half of the L2 may hold its own copy of a line
 SCATTERED_DRAM = 0.7  # the part of DRAM's rate that random accesses get [scattered<0>]
+SCATTERED_DRAM_WRITES = 0.25  # the same for lone sectors that are written back [scattered<3>]
 STRAGGLING = 0.15  # the last of many lines is so much later than one [stream_steps, bulk_chain]
 TMA_NS = 40  # [bulk_chain less chain<0>]
 FIRST_ACCESS_NS = 400  # what a launch's first loads take longer than later ones [stream, 1 MiB]

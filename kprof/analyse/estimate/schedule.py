@@ -51,6 +51,7 @@ class BlockTime:
     instructions: int = 0  # that run at all
     pipes: dict[str, float] = field(default_factory=_zeros)  # the cycles of each of the SM's
     replayed: dict[str, float] = field(default_factory=_zeros)  # the part within `cycles`
+    stack_traffic: dict[str, float] = field(default_factory=_zeros)
     least_ns: dict[str, float] = field(default_factory=_zeros)
     loops: dict[LoopNest, tuple[float, float]] = field(default_factory=dict)  # steps, their cycles
 
@@ -80,6 +81,8 @@ def block_time(
                     result.pipes[pipe] += cycles * count.runs * count.warps / shared_by
                     result.replayed[pipe] += cycles * count.runs * max(together / shared_by, 1)
                 for cost in priced:
+                    for kind, amount in cost.stack_traffic:
+                        result.stack_traffic[kind] += amount * count.runs * count.warps
                     if cost.least_ns and count.is_certain:
                         least_ns = cost.least_ns * count.runs * count.warps
                         result.least_ns[cost.pipes[0][0]] += least_ns

@@ -8,7 +8,7 @@ from __future__ import annotations
 import functools
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -29,8 +29,13 @@ _MESSAGE = re.compile(r"\[global_smem(?:\+(\d+))?\], \{?([-\d, ]+)\}?$")
 
 class Tracer:
     def __init__(
-        self, program: PtxProgram, parameters: dict[str, Argument], sample: LaneSample
+        self,
+        program: PtxProgram,
+        parameters: dict[str, Argument],
+        sample: LaneSample,
+        taken: Mapping[int, int],
     ) -> None:
+        self._taken = taken
         self._program, self._parameters, self._sample = program, parameters, sample
         self._arguments = list(parameters.values())
         self._messages: dict[int, Contents] = dict.fromkeys(
@@ -56,7 +61,9 @@ class Tracer:
                 registers.values[symbol] = np.asarray(0)
         registers.values |= self._floats
         contents = self._messages | contents
-        runner = BlockRunner(program, registers, self._arguments, contents, self._trusted)
+        runner = BlockRunner(
+            program, registers, self._arguments, contents, self._trusted, self._taken
+        )
         return runner.run(self._sample.exists)
 
     def _learn(self, error: UnknownLoopError) -> None:

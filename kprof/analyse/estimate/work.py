@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -35,10 +36,16 @@ class Work:
     latest: float  # the most among those that start last
 
 
-def work_of(program: PtxProgram, parameters: dict[str, Argument], shape: LaunchShape) -> Work:
+def work_of(
+    program: PtxProgram,
+    parameters: dict[str, Argument],
+    shape: LaunchShape,
+    taken: Mapping[int, int],
+) -> Work:
+    """`taken` has the way that some branches are to go."""
     sample = LaneSample(shape)
     for is_last_try in (False, True):
-        execution = Tracer(program, parameters, sample).trace()
+        execution = Tracer(program, parameters, sample, taken).trace()
         runs: dict[int, NDArray[np.float64]] = {}
         for visit in execution.visits:
             runs[visit.block] = runs.get(visit.block, 0.0) + visit.threads * visit.weight

@@ -51,6 +51,20 @@ __global__ void may_skip(const float* in, const int* wanted, float* out) {
   if (wanted[blockIdx.x]) out[THREAD] = in[THREAD];
 }
 
+__global__ void may_clear(const int* labels, float* rows) {
+  int label = labels[blockIdx.x];
+  if (label < 0) {
+    for (int k = 0; k < 4; k++) rows[blockIdx.x * 1024 + k * 256 + threadIdx.x] = 0;
+    return;
+  }
+  float own = rows[blockIdx.x * 1024 + label];
+  for (int k = 0; k < 4; k++) rows[blockIdx.x * 1024 + k * 256 + threadIdx.x] -= own;
+}
+
+__global__ void long_runs(const float* in, float* out) {
+  for (int k = 0; k < 64; k++) out[THREAD * 64 + k] = in[THREAD * 64 + k];
+}
+
 __global__ void cosine(const float* in, float* out) { out[THREAD] = cosf(in[THREAD]); }
 
 __global__ void linked_list(const int* next, int* out) {

@@ -21,6 +21,17 @@ def histogram(values, bins):
     tl.atomic_add(bins + tl.load(values + tl.program_id(0) * 1024 + tl.arange(0, 1024)), 1)
 
 
+@triton.jit
+def specialised(a, b, out, n):
+    a = tl.make_tensor_descriptor(a, [n, n], [n, 1], [128, 64])
+    b = tl.make_tensor_descriptor(b, [n, n], [n, 1], [64, 64])
+    out = tl.make_tensor_descriptor(out, [n, n], [n, 1], [128, 64])
+    row, col, total = tl.program_id(0) * 128, tl.program_id(1) * 64, tl.zeros([128, 64], tl.float32)
+    for step in tl.range(n // 64, warp_specialize=True):
+        total = tl.dot(a.load([row, step * 64]), b.load([col, step * 64]).T, total)
+    out.store([row, col], total.to(tl.float16))
+
+
 def launch(name, grid, *arguments, threads=256):
     kernel = kprof.CudaKernel(Path(__file__).with_name("kernels.cu"), name)
     kernel[grid](*arguments, threads=threads)
@@ -44,6 +55,8 @@ launch("gather", N // 256, x, index, y)
 launch("optional_bias", N // 256, x, None, y)
 launch("segments", 4096, x, empty(4097, torch.int32), y)
 launch("may_skip", N // 256, x, index, y)
+launch("may_clear", N // 1024, index, x)
+launch("long_runs", N // 64 // 256, x, y)
 launch("cosine", N // 256, x, y)
 launch("linked_list", N // 256, index, index)
 launch("until_small", N // 256, x)
@@ -55,6 +68,8 @@ launch("locked_add", 1024, index, x, threads=1)
 views = (TensorDescriptor(t, [128, 2048, 64], [2048 * 64, 64, 1], [1, 32, 64]) for t in (x, y))
 described[64, 128](*views)
 histogram[(N // 1024,)](index, empty(16, torch.int32))
+triton.set_allocator(lambda size, *_: empty(size, torch.int8))
+specialised[32, 64](*(empty(N, torch.float16) for _ in range(3)), 4096)
 
 # From here on, no build is exact.
 if steps := 777 + int(index.max()):
