@@ -14,7 +14,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from benchmarks.estimates.builds import builds_of
-from benchmarks.estimates.corpus import CASES, HELD_OUT, LATER
+from benchmarks.estimates.corpus import CASES, HELD_OUT, LAST, LATER
 from kprof.records.estimate import Estimate
 
 _FEWEST_CONFIGS = 3
@@ -60,10 +60,8 @@ def main(gpu: str = "h100", file: str | None = None) -> None:
         estimates = {name: build.estimate for name, _, build in builds_of([*ns], gpu, Path(folder))}
     groups: dict[str, dict[str, Estimate | None]] = defaultdict(dict)
     for name, estimate in estimates.items():
-        is_held_out = CASES[name].function in HELD_OUT
-        groups["Later" if name in LATER else "Held out" if is_held_out else "The rest"][name] = (
-            estimate
-        )
+        first = "Held out" if CASES[name].function in HELD_OUT else "The rest"
+        groups["Last" if name in LAST else "Later" if name in LATER else first][name] = estimate
     for title, group in groups.items():
         report(title, group, ns)
 

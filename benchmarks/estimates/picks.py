@@ -1,9 +1,9 @@
-"""`kprof tune` and `kprof explain` with no GPU, on the corpus's later kernels.
+"""`kprof tune` and `kprof explain` with no GPU, on the corpus's later and last kernels.
 
     python -m benchmarks.estimates.picks best [PATTERN]    the pick, over the fastest on an H100
     python -m benchmarks.estimates.picks warned [PATTERN]  a 2x that tune finds and explain does not
 
-PATTERN picks kernels by their names.
+PATTERN picks kernels by their names, or by their set: `later` or `last`.
 """
 
 import re
@@ -16,7 +16,7 @@ from typing import Any
 
 import kprof
 from benchmarks.estimates.accuracy import recorded_ns
-from benchmarks.estimates.corpus import LATER
+from benchmarks.estimates.corpus import CASES, LAST, LATER
 from benchmarks.ratios import report
 from kprof.records.gpus import WARP_THREADS
 
@@ -66,14 +66,20 @@ def warned(pattern: str = "") -> None:
 def _times(pattern: str) -> Iterator[tuple[str, dict[str, float]]]:
     by_kernel: dict[str, dict[str, float]] = defaultdict(dict)
     for name, ns in recorded_ns("h100").items():
-        if name in LATER and re.search(pattern, LATER[name].function):
-            by_kernel[LATER[name].function][name] = ns
+        if (name in LATER or name in LAST) and re.search(
+            pattern, f"{CASES[name].function} {_set_of(name)}"
+        ):
+            by_kernel[CASES[name].function][name] = ns
     yield from by_kernel.items()
+
+
+def _set_of(name: str) -> str:
+    return "later" if name in LATER else "last"
 
 
 def _config(name: str) -> dict[str, Any]:
     """As `kprof tune` names it. A square block follows its tile."""
-    config = {key.removeprefix("num_"): value for key, value in LATER[name].config.items()}
+    config = {key.removeprefix("num_"): value for key, value in CASES[name].config.items()}
     threads = config.pop("threads", None)
     return config | ({"warps": threads // WARP_THREADS} if isinstance(threads, int) else {})
 

@@ -1,6 +1,12 @@
 """Kernels of many kinds, at good and bad configs, and the third of them that is held out."""
 
-from benchmarks.estimates.corpus import cuda_cases, later_cases, product_cases, triton_cases
+from benchmarks.estimates.corpus import (
+    cuda_cases,
+    last_cases,
+    later_cases,
+    product_cases,
+    triton_cases,
+)
 from benchmarks.estimates.corpus.case import Case
 
 # Drawn at random before any kernel was timed. The model was not worked on with these in view.
@@ -24,4 +30,6 @@ _GROUPS = (
 )
 _LATER_GROUPS = (later_cases.rows, later_cases.tiles, later_cases.products, later_cases.cuda)
 LATER: dict[str, Case] = {case.name: case for group in _LATER_GROUPS for case in group()}
-CASES: dict[str, Case] = {case.name: case for group in _GROUPS for case in group()} | LATER
+_LAST_GROUPS = (last_cases.streams, last_cases.products, last_cases.cuda)
+LAST: dict[str, Case] = {case.name: case for group in _LAST_GROUPS for case in group()}
+CASES: dict[str, Case] = {case.name: case for group in _GROUPS for case in group()} | LATER | LAST

@@ -10,11 +10,11 @@ import triton
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import kprof
-from benchmarks.estimates.corpus import later_kernels, triton_kernels, triton_products
+from benchmarks.estimates.corpus import last_kernels, later_kernels, triton_kernels, triton_products
 
 MI = 1 << 20
 HALF, BF16, DOUBLE = torch.float16, torch.bfloat16, torch.float64
-_TRITON = vars(triton_kernels) | vars(triton_products) | vars(later_kernels)
+_TRITON = vars(triton_kernels) | vars(triton_products) | vars(later_kernels) | vars(last_kernels)
 
 
 @dataclass(frozen=True)
