@@ -88,9 +88,15 @@ def _main_first(build: Build) -> list[Argument]:
     return sorted(build.arguments, key=lambda argument: not argument.shape)
 
 
+def _is_untyped(argument: Argument) -> bool:
+    """A pointer that no signature describes is `*u8`, and is named by its position."""
+    return argument.type == "*u8" and argument.name.startswith("argument ")
+
+
 def dtype_of(build: Build) -> str | None:
     """Return the op's type, or else that of the same tensor, be it a pointer or a descriptor."""
-    matches = (re.match(r"(?:\*k?|tensordesc<)(\w+)", given.type) for given in _main_first(build))
+    typed = (given for given in _main_first(build) if not _is_untyped(given))
+    matches = (re.match(r"(?:\*k?|tensordesc<)(\w+)", given.type) for given in typed)
     return build.dtype or next((match[1] for match in matches if match), None)
 
 

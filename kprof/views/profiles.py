@@ -168,7 +168,9 @@ def _lines(capture: Capture, profile: Profile, total: int) -> Table:
         text = source[line.line - 1].strip() if 0 < line.line <= len(source) else ""
         share = units.percent(line.samples / total)
         rows.append([place(line.file, line.line), share, _reasons(line.stalls, 1), _clipped(text)])
-    return table(None, (f"=of {total:,} samples", ">share", "=main stall", "source"), rows)
+    return table(
+        None, (f"=of {total:,} sample{'s' * (total != 1)}", ">share", "=main stall", "source"), rows
+    )
 
 
 def _instructions(profile: Profile, total: int) -> Table:
