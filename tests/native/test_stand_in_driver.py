@@ -120,6 +120,11 @@ def test_arguments_have_their_names_types_and_values(capture):
     assert [argument[1:] for argument in arguments("extended")] == [("*u8", None), ("i32", -3)]
 
 
+def test_line_info_that_does_not_fit_its_file_gets_a_note(ran):
+    (note,) = [note for note in ran.json["notes"] if "past the end" in note]
+    assert "kernels.cu" in note
+
+
 def test_a_build_leads_to_its_source_and_to_the_line_that_launched_it(capture, programs, line_of):
     for kernel, text in (("extended", "cuLaunchKernelEx"), ("threaded", "return through")):
         site = named(capture, kernel).launched_at

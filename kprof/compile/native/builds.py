@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
+import operator
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -40,6 +41,7 @@ _REFUSALS = {
         912: "INVALID_CLUSTER_SIZE",
     }.items()
 }
+_LINE = operator.attrgetter("line")
 _FROM_DEVICE = "the program's kernels can launch others themselves"
 
 
@@ -131,12 +133,15 @@ def _completed(build: Build, kernel: LaunchedKernel, draft: Draft) -> Build:
     named = [*own, *filter(None, [build.launched_at])]
     copies = {file: draft.keep_source(file) for file in {place.file for place in named}}
     launch = kernel.first
-    for file in dict.fromkeys(place.file for place in own):
-        if copies[file] is None:
+    texts = {file: read_text(draft.root / copy) for file, copy in copies.items() if copy}
+    for file, last_line in {place.file: place.line for place in sorted(own, key=_LINE)}.items():
+        if file not in texts:
             draft.note(f"The source {file} is not on this machine, so only its lines are known.")
         elif launch.built_s and _changed_s(file) > launch.built_s:
             draft.note(f"{file} is newer than what was built from it, so its lines may have moved.")
-    source = read_text(draft.root / copy) if own and (copy := copies[own[0].file]) else ""
+        elif last_line > texts[file].count("\n") + 1:
+            draft.note(f"The compiler names lines past the end of {file}, so others may be wrong.")
+    source = texts.get(own[0].file, "") if own else ""
     declared = definition(source, build.kernel)
     if own:
         build = dataclasses.replace(build, file=own[0].file, line=(declared or own[0]).line)

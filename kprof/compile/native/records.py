@@ -19,7 +19,7 @@ _FRAME = re.compile(r'^  File "(.*)", line (\d+) in ', re.M)
 _ESCAPE = re.compile(r"\\(x[0-9a-f]{2}|u[0-9a-f]{4}|U[0-9a-f]{8})")
 _LAUNCHERS = r"torch|triton|cupyx?|numba\w*|cuda|pycuda|cutlass|nvidia\w*|jax\w*|tvm_ffi|warp"
 _NOT_THE_USERS = re.compile(
-    rf"^<(frozen|string)|-packages/({_LAUNCHERS})/|/python3[.\dt]+/\w+\.py$"
+    rf"^<(frozen|string)|[-_]packages/({_LAUNCHERS})/|/python3[.\dt]+/\w+\.py$"
     rf"|^{re.escape(str(Path(__file__).parents[2]))}/"
 )
 

@@ -9,5 +9,7 @@ template __global__ void scale<double>(double*, int);
 
 #define KERNEL(name) \
   extern "C" __global__ void name(int* x, int n) { *x = n; }
-KERNEL(extended) KERNEL(node) KERNEL(unlisted) KERNEL(threaded) KERNEL(forked) KERNEL(miscounted)
+KERNEL(extended) KERNEL(node) KERNEL(unlisted) KERNEL(threaded) KERNEL(miscounted)
 KERNEL(unused) KERNEL(gemm)
+#line 846
+KERNEL(forked)
