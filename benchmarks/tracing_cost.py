@@ -5,6 +5,7 @@ Three processes take turns on the GPU: alone, under nsys and under kprof. It nee
 
 from __future__ import annotations
 
+import json
 import statistics
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from kprof.processes.programs import require_tool
 BARE = ("--trace=cuda,nvtx", "--sample=none", "--cpuctxsw=none")
 PROGRAM = """
 import pathlib, sys, time, torch
+sys.modules["sklearn"] = None  # transformers would spend seconds on importing it
 from transformers import LlamaConfig, LlamaForCausalLM
 config = LlamaConfig(hidden_size=1024, intermediate_size=2816, num_hidden_layers=4,
                      num_attention_heads=8, num_key_value_heads=8, vocab_size=32000)
@@ -55,17 +57,21 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         (program := Path(name, "step.py")).write_text(PROGRAM)
         nsys = [str(require_tool("nsys")), "profile", *BARE, f"--output={name}/report"]
+        ours = [sys.executable, "-m", "kprof", "nsys", "--json", "--out", name, "--"]
         command = [sys.executable, str(program), name]
         with (
-            subprocess.Popen([*command, "0"]),
             subprocess.Popen([*nsys, *command, "1"], stdout=subprocess.DEVNULL),
+            subprocess.Popen([*ours, *command, "2"], stdout=subprocess.PIPE) as recording,
         ):
-            capture = kprof.nsys(program, [name, "2"], out=name)
-        alone, bare, ours = (_median_ms(Path(name), place) for place in range(3))
+            subprocess.run([*command, "0"], check=True)
+            alone_ms, bare_ms, ours_ms = (_median_ms(Path(name), place) for place in range(3))
+            print(f"A step takes {alone_ms:.3g} ms with no tool")
+            report("A step under kprof nsys", ours_ms, bare_ms, 1.1, "ms")
+            capture = kprof.load(json.loads(recording.communicate()[0])["capture"])
+        total = sum(row.launches for row in capture.kernels)
         tied = sum(row.launches for row in capture.kernels if row.op)
-        print(f"{tied} of {sum(row.launches for row in capture.kernels)} launches have their op")
-    print(f"{capture.manifest.hardware['gpu']}: a step takes {alone:.3g} ms with no tool")
-    report("A step under kprof nsys", ours, bare, 1.1, "ms")
+    print(f"{capture.manifest.hardware['gpu']}: {tied} of {total} launches have their op")
+    print(*(note for note in capture.manifest.notes if "--no-torch-ops" in note))
 
 
 def _median_ms(folder: Path, place: int) -> float:

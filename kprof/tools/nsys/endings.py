@@ -26,6 +26,7 @@ class Recording:
     outcome: Outcome
     trace: Trace
     failure: str | None  # why the trace is partial
+    op_range_ns: int | None = None  # the host time that each range of a torch op took, roughly
 
 
 def recorded_seconds(narrowing: Narrowing, timeout_s: float | None) -> float | None:

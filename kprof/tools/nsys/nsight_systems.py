@@ -46,6 +46,8 @@ from kprof.tools.nsys.narrowing import Narrowing
 if TYPE_CHECKING:
     from kprof.read.tracing import Trace
 
+# Host time for each range of a torch op, from an eager Llama step beside an H100.
+_LOGGED_RANGE_NS, _NVTX_RANGE_NS = 1_000, 3_000
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _USAGE_ERROR = re.compile(
     r"^.*(unrecogni[sz]ed option|Illegal --|is ambiguous|usage: nsys).*", re.M
@@ -115,7 +117,8 @@ class NsightSystems:
         ):
             notes = tuple(note for note in trace.notes if "might have been collected" not in note)
             trace = dataclasses.replace(trace, notes=notes)
-        return Recording(outcome, trace, failure)
+        range_ns = _LOGGED_RANGE_NS if any(op_log.glob("*.ops")) else _NVTX_RANGE_NS
+        return Recording(outcome, trace, failure, None if is_op or not self.torch_ops else range_ns)
 
     def _export(
         self,

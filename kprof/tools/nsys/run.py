@@ -83,6 +83,7 @@ def _commit(recording: Recording, draft: Draft, narrowing: Narrowing, builds: se
     from kprof.analyse.timeline.attribution import attributed
     from kprof.analyse.timeline.totals import summarise
     from kprof.records.timeline import WORK_TABLES
+    from kprof.tools.nsys.overhead import overhead_note
 
     reporter().step("Summing up")
     trace, error = recording.trace, recording.failure
@@ -104,8 +105,10 @@ def _commit(recording: Recording, draft: Draft, narrowing: Narrowing, builds: se
         error = "\n".join(filter(None, [error, unnarrowed, problem.hint]))
         exit_code = exit_code or problem.exit_code
     draft.put_timeline(timeline)
-    for name, records in summarise(timeline, builds).items():
+    for name, records in (sections := summarise(timeline, builds)).items():
         draft.put(name, records)
+    if cost := overhead_note(trace.timeline, sections["phases"], recording.op_range_ns):
+        draft.note(cost)
     draft.versions.update(trace.versions)
     for note in trace.notes:
         draft.note(note)
