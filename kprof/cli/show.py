@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 import sys
 
 import click
@@ -38,6 +39,8 @@ def command(
     """
     if stage and format != "text":
         raise InputError(f"`--stage` prints text, so it does not go with `--{format}`.")
+    # Nothing here multiplies matrices, and BLAS's new threads would spin on every core.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     with output.status():
         capture = load(source, out=out)
         capture = matching(capture, kernel) if kernel else capture

@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from kprof.read.sqlite_columns import Database
+from kprof.read.sqlite_columns import Database, Number
 from kprof.read.tracing import PREFIX, Names, range_kind
 from kprof.records.timeline import DOMAIN, NONE, OP, USER, Column, Table, distinct, pairs, take
 
@@ -24,10 +24,14 @@ _OP_NAME = re.compile(
 )
 
 
+def process_of(ids: Column) -> Column:
+    """Return a part of global ids, which pack machine, process and thread in 16, 24 and 24 bits."""
+    return np.asarray(ids >> 24, "<i4") & 0xFFFFFF
+
+
 def split_thread(rows: Table) -> None:
-    """Split global ids, which pack the machine, process and thread into 16, 24 and 24 bits."""
-    rows["process"] = (rows["thread"] >> 24 & 0xFFFFFF).astype("<i4")
-    rows["thread"] = (rows["thread"] & 0xFFFFFF).astype("<i4")
+    rows["process"] = process_of(rows["thread"])
+    rows["thread"] = rows["thread"].astype("<i4") & 0xFFFFFF
 
 
 def strings(database: Database, ids: Column) -> dict[int, str]:
@@ -38,32 +42,33 @@ def strings(database: Database, ids: Column) -> dict[int, str]:
 
 
 def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
-    held = database.columns_of(_EVENTS)
-    column = {name: name if name in held else "NULL" for name in ("endGlobalTid", "textId")}
     texts = Names()
 
     def number(joined: bytes) -> Column:
         joined = _OP_ID.sub(_RECORDED.encode(), _SEQUENCE.sub(_IN_GRAPH.encode(), joined))
-        labels = joined.decode(errors="replace").split("\0")
+        labels = joined.decode(errors="replace").split("\0")[:-1]
         return np.fromiter(map(texts.__getitem__, labels), "<i4", len(labels))
 
     rows = database.read(
         _EVENTS,
         {
-            "start_ns": ("start", "<i8"),
-            "end_ns": (f"ifnull(end - start, {_OPEN})", "<i8"),
-            "type": ("eventType", "<i4"),
-            "thread": ("ifnull(globalTid, 0)", "<i8"),
-            "crosses": (f"ifnull({column['endGlobalTid']} != globalTid, 0)", "?"),
-            "domain": ("ifnull(domainId, 0)" if "domainId" in held else "0", "<i4"),
-            "registered": (f"ifnull({column['textId']}, -1)", "<i8"),
+            "start_ns": Number("start"),
+            "end_ns": Number("end", _OPEN),
+            "type": Number("eventType", dtype="<i4"),
+            "thread": Number("globalTid", 0),
+            "last_thread": Number("endGlobalTid", NONE),
+            "domain": Number("domainId", 0, "<i4"),
+            "registered": Number("textId", NONE),
         },
         ("text", number),
     )
     if not len(rows["start_ns"]):
         return {"start_ns": rows["start_ns"]}
+    last_thread = rows.pop("last_thread")
+    crosses = (last_thread != NONE) & (last_thread != rows["thread"])
     split_thread(rows)
-    rows["thread"][rows.pop("crosses")] = NONE
+    rows["thread"][crosses] = NONE
+    rows["text"][rows["text"] == NONE] = texts[""]
     registered = rows["registered"] != NONE
     ids = rows.pop("registered")[registered]
     plain = {
@@ -76,7 +81,6 @@ def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
 
     # A range that was still open when recording stopped lasts until then.
     is_open = rows["end_ns"] == _OPEN
-    rows["end_ns"] += rows["start_ns"]
     rows["end_ns"][is_open] = max(
         last_ns, *(rows[e].max(initial=0) for e in ("start_ns", "end_ns"))
     )

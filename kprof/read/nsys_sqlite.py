@@ -9,8 +9,8 @@ from pathlib import Path
 import numpy as np
 
 from kprof.errors import InputError
-from kprof.read.nsys_ranges import read_ranges, split_thread, strings
-from kprof.read.sqlite_columns import Database, opened
+from kprof.read.nsys_ranges import process_of, read_ranges, split_thread, strings
+from kprof.read.sqlite_columns import Database, Number, opened
 from kprof.read.tracing import Names, Trace, assemble
 from kprof.records.timeline import (
     CAPTURED,
@@ -27,14 +27,14 @@ from kprof.records.timeline import (
 _KERNELS, _CALLS = "CUPTI_ACTIVITY_KIND_KERNEL", "CUPTI_ACTIVITY_KIND_RUNTIME"
 _METADATA = ("META_DATA_EXPORT", "EXPORT_META_DATA")
 _NODE_EVENTS = ("CUDA_GRAPH_NODE_EVENTS", "CUDA_GRAPH_EVENTS")  # older exports use the second
-_SPAN = {"start_ns": ("start", "<i8"), "end_ns": ("end - start", "<i8")}
-_CORRELATION = {"correlation": ("ifnull(correlationId, -1)", "<i4")}
+_SPAN = {"start_ns": Number("start"), "end_ns": Number("end")}
+_CORRELATION = {"correlation": Number("correlationId", NONE, "<i4")}
 _WORK = {
     **_SPAN,
     **_CORRELATION,
-    "process": ("ifnull(globalPid >> 24 & 16777215, 0)", "<i4"),
-    "device": ("deviceId", "<i4"),
-    "stream": ("streamId", "<i4"),
+    "process": Number("globalPid", 0),
+    "device": Number("deviceId", dtype="<i4"),
+    "stream": Number("streamId", dtype="<i4"),
 }
 # Values of CUpti_ActivityMemcpyKind, where an array is device memory; then nsys's own.
 _COPY_KINDS = {
@@ -86,23 +86,16 @@ def read_nsys_sqlite(path: Path) -> Trace:
         )
 
 
-def _read(database: Database, table: str, numbers: dict[str, tuple[str, str]]) -> Table:
-    """Read a table of spans by their durations, which have fewer digits than their ends."""
-    rows = database.read(table, numbers)
-    rows["end_ns"] = rows["end_ns"] + rows["start_ns"]
+def _read_work(database: Database, table: str, **numbers: Number) -> Table:
+    rows = database.read(table, _WORK | numbers)
+    rows["process"] = process_of(rows["process"])
     return rows
 
 
 def _kernels(database: Database, names: Names) -> Table:
-    held = database.columns_of(_KERNELS)
-    numbers = {
-        **_WORK,
-        "name": ("demangledName" if "demangledName" in held else "shortName", "<i8"),
-    }
-    if "graphNodeId" in held:
-        numbers["node"] = ("ifnull(graphNodeId, 0)", "<i8")
-    rows = _read(database, _KERNELS, numbers)
-    if "node" in rows and (nodes := rows.pop("node")).any():
+    name = "demangledName" if "demangledName" in database.columns_of(_KERNELS) else "shortName"
+    rows = _read_work(database, _KERNELS, name=Number(name), node=Number("graphNodeId", 0))
+    if (nodes := rows.pop("node")).any():
         # A node's id is its graph's in the upper half, and its place in the graph in the lower.
         rows["graph"] = np.where(nodes == 0, NONE, nodes >> 32)
         rows |= _captures(database, rows["process"], nodes)
@@ -137,28 +130,23 @@ def _captures(database: Database, processes: Column, nodes: Column) -> Table:
 
 
 def _copies(database: Database, names: Names) -> Table:
-    sized = {**_WORK, "bytes": ("ifnull(bytes, -1)", "<i8")}
-    copies = _read(database, "CUPTI_ACTIVITY_KIND_MEMCPY", {**sized, "name": ("copyKind", "<i4")})
+    size = Number("bytes", NONE)
+    copies = _read_work(database, "CUPTI_ACTIVITY_KIND_MEMCPY", bytes=size, name=Number("copyKind"))
     copies["name"] = names.numbered(copies["name"], _COPY_KINDS, "copy of kind")
-    fills = _read(database, "CUPTI_ACTIVITY_KIND_MEMSET", sized)
+    fills = _read_work(database, "CUPTI_ACTIVITY_KIND_MEMSET", bytes=size)
     fills["name"] = names.numbered(np.zeros_like(fills["bytes"]), {0: "memset"}, "")
     return {name: np.concatenate([copies[name], fills[name]]) for name in copies}
 
 
 def _graphs(database: Database, names: Names) -> Table:
-    rows = _read(database, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", {**_WORK, "name": ("graphId", "<i8")})
+    rows = _read_work(database, "CUPTI_ACTIVITY_KIND_GRAPH_TRACE", name=Number("graphId"))
     rows["name"] = names.numbered(rows["name"], {}, "graph")
     return rows
 
 
 def _calls(database: Database, names: Names) -> Table:
-    numbers = {
-        **_SPAN,
-        **_CORRELATION,
-        "thread": ("ifnull(globalTid, 0)", "<i8"),
-        "name": ("nameId", "<i8"),
-    }
-    rows = _read(database, _CALLS, numbers)
+    numbers = {"thread": Number("globalTid", 0), "name": Number("nameId")}
+    rows = database.read(_CALLS, _SPAN | _CORRELATION | numbers)
     split_thread(rows)
     texts = {id: _API_VERSION.sub("", text) for id, text in strings(database, rows["name"]).items()}
     rows["name"] = names.numbered(rows["name"], texts, "call")

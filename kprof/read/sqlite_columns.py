@@ -3,26 +3,38 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 import os
 import sqlite3
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from kprof.errors import InputError
 from kprof.progress import reporter
-from kprof.records.timeline import Column, Table
+from kprof.read.sqlite_pages import Pages, Rows, UnusualRowsError
+from kprof.records.timeline import NONE, Column, Table
 
 MAX_FILE_BYTES = 64 << 30
 MAX_ROWS = 100_000_000
-_CHUNK_ROWS = 50_000
-_SAMPLES = 47
-_MOST_THREADS = 8
+_CHUNK_BYTES = 2 << 20  # it stays in a core's cache
+_MOST_THREADS = 4
+
+
+class Number(NamedTuple):
+    """A column of whole numbers."""
+
+    column: str
+    null: int | None = None  # stands for a missing value or column. None: each row must have one
+    dtype: str = "<i8"
+
+
+class _Chunk(NamedTuple):
+    numbers: list[Column]
+    has_text: Column
+    texts: bytes
 
 
 class Database:
@@ -52,68 +64,119 @@ class Database:
     def read(
         self,
         table: str,
-        numbers: Mapping[str, tuple[str, str]],
+        numbers: Mapping[str, Number],
         text: tuple[str, Callable[[bytes], Column]] | None = None,
     ) -> Table:
-        """Read a large table. `numbers` maps each result to its SQL expression and numpy type.
+        """Read a large table, as a column for each of `numbers`.
 
-        `text` is an expression and a function that numbers its values, which it gets joined by zero
-        bytes. Python objects for each row would take three times as long as this does.
+        `text` names a column, and a function that numbers texts that each end with a zero byte. The
+        result's `text` has those numbers, and NONE where there is no text.
         """
-        chunks: dict[str, list[Column]] = {
-            name: [] for name in [*numbers, *(["text"] * bool(text))]
-        }
-        expressions = [sql for sql, _ in numbers.values()]
-        texts = [f"ifnull({text[0]}, ''), char(0)"] if text else []
-
-        def fetch(low: int, high: int) -> list[Any]:
-            with contextlib.closing(_connect(self.path)) as connection:
-                return _fetch(connection, table, expressions, texts, low, high)
-
-        for count, *values in self._chunks(table, fetch):
-            for (name, (sql, dtype)), value in zip(numbers.items(), values, strict=False):
-                column = (
-                    np.full(count, value) if isinstance(value, int) else _integers(value or b"")
-                )
-                if len(column) != count:
-                    raise damaged(self.path, f"`{sql}` in {table} is not always a whole number")
-                chunks[name].append(column.astype(dtype, copy=False))
+        types = {name: number.dtype for name, number in numbers.items()}
+        types |= {"text": "<i4"} if text else {}
+        columns, rows = {name: np.empty(0, dtype) for name, dtype in types.items()}, 0
+        chunks = self._chunks(table, list(numbers.values()), text[0] if text else None)
+        for chunks_left, (values, has_text, texts) in chunks:
             if text:
-                chunks["text"].append(text[1](values[-1] or b""))
-                if len(chunks["text"][-1]) != count:
+                if texts.count(0) != np.count_nonzero(has_text):
                     raise damaged(self.path, f"a name in {table} holds a zero byte")
-        return {
-            name: np.concatenate(chunks.pop(name) or [np.empty(0, "<i4")]) for name in [*chunks]
-        }
+                values.append(np.full(len(has_text), NONE, "<i4"))
+                values[-1][has_text] = text[1](texts)
+            if (end := rows + len(has_text)) > MAX_ROWS:
+                raise InputError(
+                    f"{self.path} has over {MAX_ROWS:,} rows in {table}, which is the limit. "
+                    "Export a part of the report with `nsys export --times`."
+                )
+            for name, chunk in zip(types, values, strict=True):
+                if end > len(columns[name]):
+                    # Room that is never written costs nothing, unlike keeping chunks to join them.
+                    room = min(end + 2 * chunks_left * len(chunk), MAX_ROWS)
+                    held, columns[name] = columns[name], np.empty(room, types[name])
+                    columns[name][:rows] = held[:rows]
+                columns[name][rows:end] = chunk
+            rows = end
+        return {name: column[:rows] for name, column in columns.items()}
 
-    def _chunks(self, table: str, fetch: Callable[[int, int], list[Any]]) -> Iterator[list[Any]]:
+    def _chunks(
+        self, table: str, numbers: list[Number], text: str | None
+    ) -> Iterator[tuple[int, _Chunk]]:
+        """Yield each chunk with the count of those after it."""
         if not self.columns_of(table):
             return
-        rows, first, last = (
-            self._connection.execute(f"SELECT {what} FROM {table}").fetchone()[0]
-            for what in ("count(*)", "min(rowid)", "max(rowid)")
-        )
-        if rows > MAX_ROWS:
-            raise InputError(
-                f"{self.path} has {rows:,} rows in {table}, and the limit is {MAX_ROWS:,}. "
-                "Export a part of the report with `nsys export --times`."
-            )
-        if not rows:
-            return
-        if None in (first, last) or rows > last + 1 - first:
-            raise damaged(self.path, f"the rows of {table} are out of order")
-        parts = -(-rows // _CHUNK_ROWS)
-        edges = [first + (last + 1 - first) * part // parts for part in range(parts + 1)]
-
-        # SQLite works without Python's lock, so threads read chunks while this one parses.
+        layout = self._connection.execute(f"PRAGMA table_info({table})").fetchall()
+        reader = _ChunkReader(self.path, table, layout, numbers, text)
+        # numpy works without Python's lock, so threads decode chunks side by side.
         pool = ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS))
         try:
-            for chunk in pool.map(fetch, *zip(*itertools.pairwise(edges), strict=True)):
+            leaves = reader.pages.leaves(self._first_pages[table])
+            parts = -(-len(leaves) // max(_CHUNK_BYTES // reader.pages.page_bytes, 1))
+            for done, chunk in enumerate(pool.map(reader.read, np.array_split(leaves, parts)), 1):
                 reporter().check()
-                if chunk[0]:
-                    yield chunk
+                if chunk:
+                    yield parts - done, chunk
+        except (ValueError, IndexError):
+            raise damaged(self.path, f"the rows of {table} cannot be read") from None
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+class _ChunkReader:
+    """Reads the rows on some of a table's pages. Any thread may call it."""
+
+    def __init__(
+        self, path: Path, table: str, layout: list[Any], numbers: list[Number], text: str | None
+    ) -> None:
+        self.pages = Pages(path)
+        self._path, self._table, self._numbers = path, table, numbers
+        self._positions = {name: at for at, name, *_ in layout}
+        self._text = text if text in self._positions else None
+        self._held = [number for number in numbers if number.column in self._positions]
+        for column, null, _ in numbers:
+            if null is None and column not in self._positions:
+                raise damaged(path, f"{table} has no column `{column}`")
+        # A primary key may be kept outside its row.
+        self._is_plain = self.pages.is_utf8 and not any(is_key for *_, is_key in layout)
+
+    def read(self, leaves: Column) -> _Chunk | None:
+        if not len(rows := self.pages.rows(leaves)):
+            return None
+        try:
+            values, has_text, texts = self._decode(rows)
+        except UnusualRowsError:
+            values, has_text, texts = self._ask_sqlite(rows)
+        known = dict(zip(self._held, values, strict=True))
+        columns = [known.get(number, _repeated(number.null, rows)) for number in self._numbers]
+        return _Chunk(columns, has_text, texts)
+
+    def _decode(self, rows: Rows) -> _Chunk:
+        if not self._is_plain:
+            raise UnusualRowsError
+        names = [*(number.column for number in self._held), *filter(None, [self._text])]
+        stored = rows.columns(len(self._positions), [self._positions[name] for name in names])
+        values = [stored[self._positions[name]].integers(null) for name, null, _ in self._held]
+        if self._text:
+            return _Chunk(values, *stored[self._positions[self._text]].texts())
+        return _Chunk(values, np.zeros(len(rows), bool), b"")
+
+    def _ask_sqlite(self, rows: Rows) -> _Chunk:
+        picked = ", ".join(number.column for number in self._held)
+        with contextlib.closing(_connect(self._path)) as connection:
+            query = f"SELECT {self._text or 'NULL'}, {picked} FROM {self._table} WHERE rowid"
+            fetched = connection.execute(f"{query} BETWEEN ? AND ?", rows.id_range()).fetchall()
+        if len(fetched) != len(rows):
+            raise ValueError("the rows are out of order")
+        texts, *columns = zip(*fetched, strict=True)
+        values = []
+        for (name, null, _), column in zip(self._held, columns, strict=True):
+            values.append(np.array([null if value is None else value for value in column]))
+            if values[-1].dtype.kind != "i":
+                raise damaged(self._path, f"`{name}` in {self._table} is not always a whole number")
+        joined = "".join(f"{text}\0" for text in texts if text is not None).encode()
+        return _Chunk(values, np.array([text is not None for text in texts]), joined)
+
+
+def _repeated(value: int | None, rows: Rows) -> Column:
+    return np.broadcast_to(np.int64(value or 0), len(rows))
 
 
 def damaged(path: Path, why: str) -> InputError:
@@ -128,35 +191,6 @@ def opened(path: Path) -> Iterator[Database]:
             yield Database(path, connection)
     except (sqlite3.Error, UnicodeDecodeError) as error:
         raise damaged(path, " ".join(str(error).split())[:200]) from None
-
-
-def _fetch(
-    connection: sqlite3.Connection,
-    table: str,
-    numbers: list[str],
-    texts: list[str],
-    low: int,
-    high: int,
-) -> list[Any]:
-    """Return the count of rows from `low` to `high`, then each column joined, or its only value.
-
-    Half the columns seldom change, and checking one costs a fifth of reading it.
-    """
-    some = ",".join(map(str, range(low, high, -((low - high) // _SAMPLES))))
-    sample = connection.execute(f"SELECT {', '.join(numbers)} FROM {table} WHERE rowid IN ({some})")
-    columns = zip(numbers, zip(*sample, strict=True), strict=False)
-    guess = {sql: seen[0] for sql, seen in columns if len(set(seen)) == 1 and type(seen[0]) is int}
-    for steady in (guess, {}):
-        varying = [sql for sql in (*numbers, *texts) if sql not in steady]
-        picked = "".join(f", CAST(group_concat({sql}) AS BLOB)" for sql in varying)
-        checks = "".join(f" AND ({sql}) = {value}" for sql, value in steady.items())
-        count, *joined = connection.execute(
-            f"SELECT count(*){picked} FROM {table} WHERE rowid BETWEEN {low} AND {high - 1}{checks}"
-        ).fetchone()
-        if count == high - low or not steady:
-            break
-    values = {**steady, **dict(zip(varying, joined, strict=True))}
-    return [count, *(values[sql] for sql in (*numbers, *texts))]
 
 
 def _connect(path: Path) -> sqlite3.Connection:
@@ -180,13 +214,3 @@ def _check_whole(path: Path) -> None:
     log = path.with_name(f"{path.name}-wal")
     if log.is_file() and log.stat().st_size:
         raise InputError(f"{path} has unsaved changes in {log.name}. Close the program using it.")
-
-
-def _integers(joined: bytes) -> Column:
-    with warnings.catch_warnings():
-        # Older numpy warns and stops early where newer numpy raises.
-        warnings.simplefilter("error", DeprecationWarning)
-        try:
-            return np.fromstring(joined, np.int64, sep=",")
-        except (ValueError, DeprecationWarning):
-            return np.empty(0, np.int64)

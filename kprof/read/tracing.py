@@ -29,6 +29,7 @@ from kprof.records.timeline import (
     Thread,
     Timeline,
     distinct,
+    numbered,
     pairs,
     table,
     take,
@@ -62,9 +63,9 @@ class Names(dict[str, int]):
 
     def numbered(self, ids: Column, texts: Mapping[int, str], unknown: str) -> Column:
         """Return the numbers of the names that a tool's own `ids` stand for."""
-        known = distinct(ids)
+        known, positions = numbered(ids)
         numbers = [self[texts.get(id, f"{unknown} {id}")] for id in known.tolist()]
-        return np.array(numbers, "<i4")[np.searchsorted(known, ids)]
+        return np.array(numbers, "<i4")[positions]
 
 
 def range_kind(name: str, domain: str | None) -> int:

@@ -97,6 +97,20 @@ def distinct(values: Column) -> Column:
     return kept
 
 
+def numbered(keys: Column) -> tuple[Column, Column]:
+    """Return the distinct keys, and each row's position among them."""
+    least, most = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
+    if least == most:
+        return keys[:1], np.zeros(len(keys), np.int64)
+    if most - least > len(keys):
+        known = distinct(keys)
+        return known, np.searchsorted(known, keys)
+    # A table is several times as quick as a search.
+    offsets = np.subtract(keys, least, dtype=np.int64)
+    is_used = np.bincount(offsets) > 0
+    return (np.flatnonzero(is_used) + least).astype(keys.dtype), (np.cumsum(is_used) - 1)[offsets]
+
+
 def pairs(high: Column, low: Column) -> Column:
     """Two 32-bit columns as one key."""
     return high.astype(np.int64) << 32 | low.astype(np.int64) & 0xFFFFFFFF

@@ -155,7 +155,7 @@ def small_export(path, *statements):
         ("UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET start = 'soon'", "not always a whole number"),
         ("UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = NULL", "not always a whole number"),
         ("UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = 1 << 60", "spans over 30 days"),
-        ("ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL RENAME streamId TO s", "no such column"),
+        ("ALTER TABLE CUPTI_ACTIVITY_KIND_KERNEL RENAME streamId TO s", "no column `streamId`"),
         (
             "DROP TABLE CUPTI_ACTIVITY_KIND_KERNEL; CREATE VIEW CUPTI_ACTIVITY_KIND_KERNEL AS "
             "WITH RECURSIVE n(start) AS (SELECT 1 UNION ALL SELECT 1 FROM n) SELECT * FROM n",

@@ -9,11 +9,21 @@ from typing import Any
 import numpy as np
 
 from kprof.analyse.timeline.attribution import counted, name_around, of_kind
-from kprof.analyse.timeline.groups import durations, numbered
+from kprof.analyse.timeline.groups import durations, median
 from kprof.analyse.timeline.spans import sort_keys
 from kprof.analyse.timeline.steps import SteadySteps, steady_steps
 from kprof.records.summary import Activity, Gap, Phase
-from kprof.records.timeline import AUTOTUNE, NONE, USER, WORK_TABLES, Column, Table, Timeline, take
+from kprof.records.timeline import (
+    AUTOTUNE,
+    NONE,
+    USER,
+    WORK_TABLES,
+    Column,
+    Table,
+    Timeline,
+    numbered,
+    take,
+)
 
 LONGEST_GAPS = 10
 _COLUMNS = ("start_ns", "end_ns", "name", "process", "device", "stream", "thread", "launch_ns")
@@ -170,9 +180,12 @@ def _queued(timeline: Timeline, device: int, work: Table) -> Column:
     for rows in (*map(timeline.table, WORK_TABLES), timeline.omitted):
         here = rows["device"] == device
         if here.any():
-            latest_end = np.maximum.accumulate(rows["end_ns"][here])
-            earlier = np.searchsorted(rows["start_ns"][here], work["start_ns"]) - 1
-            queued |= (earlier >= 0) & (latest_end[earlier] > work["launch_ns"])
+            rows = take({edge: rows[edge] for edge in ("start_ns", "end_ns")}, here)
+            latest_end = np.maximum.accumulate(rows["end_ns"])
+            # The work is in order, so each of these rows is the last before a stretch of it.
+            firsts = np.searchsorted(work["start_ns"], rows["start_ns"], side="right")
+            lengths = np.diff(firsts, append=len(queued))
+            queued[firsts[0] :] |= np.repeat(latest_end, lengths) > work["launch_ns"][firsts[0] :]
     return queued
 
 
@@ -187,7 +200,7 @@ def _activity(work: Table, gaps: Idle, device: int, gpu: str | None) -> Activity
         idle_ns=int(gaps.duration_ns.sum()),
         gaps=len(gaps.before),
         longest_gap_ns=int(gaps.duration_ns.max()) if len(gaps.before) else None,
-        median_latency_ns=int(np.median(latency)) if len(latency) else None,
+        median_latency_ns=median(latency) if len(latency) else None,
         min_latency_ns=int(latency.min()) if len(latency) else None,
     )
 

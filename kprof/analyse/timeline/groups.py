@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kprof.records.timeline import Column, Table, distinct
+from kprof.records.timeline import Column, Table, numbered
 
 
 class Spread(NamedTuple):
@@ -26,10 +26,10 @@ def durations(rows: Table) -> Column:
     return durations_ns
 
 
-def numbered(keys: Column) -> tuple[Column, Column]:
-    """Return the distinct keys, and each row's position among them."""
-    known = distinct(keys)
-    return known, np.searchsorted(known, keys)
+def median(values: Column) -> int:
+    """Return the median, rounded toward 0. `np.median` would import `np.ma`, which is slow."""
+    middle = [(len(values) - 1) // 2, len(values) // 2]
+    return int(np.partition(values, middle)[middle].mean())
 
 
 def spreads(keys: Column, values: Column) -> Iterator[Spread]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kprof.analyse.timeline.attribution import of_kind
-from kprof.analyse.timeline.groups import durations, numbered
+from kprof.analyse.timeline.groups import durations, median
 from kprof.analyse.timeline.spans import repeats, sort_keys
 from kprof.records.timeline import (
     DOMAIN,
@@ -18,6 +18,7 @@ from kprof.records.timeline import (
     Table,
     Timeline,
     distinct,
+    numbered,
     pairs,
     take,
 )
@@ -98,11 +99,11 @@ def steady_steps(timeline: Timeline, work: Table) -> SteadySteps | None:
         return None
     starts = np.minimum.reduceat(own["start_ns"][: edges[-1]], edges[:-1])
     lengths = np.diff(starts)
-    is_usual = lengths <= _SLOW * np.median(lengths[len(lengths) // 2 :])
+    is_usual = lengths <= _SLOW * median(lengths[len(lengths) // 2 :])
     # A second warm-up may follow one quick step, as when a CUDA graph is recorded.
     first = int(np.argmax(is_usual & np.append(is_usual[1:], True)))
     end_ns = int(own["end_ns"][edges[first] : edges[-1]].max())
-    step_ns = int(np.median(lengths[first:]))
+    step_ns = median(lengths[first:])
     return SteadySteps(int(starts[first]), end_ns, len(starts) - first, step_ns, first, name)
 
 
@@ -153,7 +154,7 @@ def repeating_edges(work: Table) -> Column:
 def _regular(edges: Column) -> tuple[int, Column]:
     """Return the usual distance between the later edges, and which steps are about that long."""
     lengths = np.diff(edges)
-    usual = int(np.median(lengths[len(lengths) // 2 :]))
+    usual = median(lengths[len(lengths) // 2 :])
     return usual, np.flatnonzero(np.abs(lengths - usual) <= _ALIKE * usual)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from kprof.analyse.timeline import activity, ranks
 from kprof.analyse.timeline.attribution import counted, covering, from_autograd, of_kind
-from kprof.analyse.timeline.groups import durations, numbered, spreads
+from kprof.analyse.timeline.groups import durations, spreads
 from kprof.analyse.timeline.spans import inside, repeats, rows_in_ranges, sums
 from kprof.records.summary import (
     ConfigTotal,
@@ -29,6 +29,7 @@ from kprof.records.timeline import (
     Table,
     Timeline,
     distinct,
+    numbered,
     pairs,
     take,
 )
@@ -58,7 +59,8 @@ def kernel_totals(timeline: Timeline, kernels: Table) -> Iterator[KernelTotal]:
     autograd = np.bincount(names[from_autograd(timeline, kernels)], minlength=size)
     replayed = np.bincount(names[kernels["graph"] != NONE], minlength=size)
     in_op = kernels["op"] != NONE
-    keys, counts = np.unique(pairs(names[in_op], kernels["op"][in_op]), return_counts=True)
+    keys, group = numbered(pairs(names[in_op], kernels["op"][in_op]))
+    counts = np.bincount(group)
     ops = {key >> 32: key & 0xFFFFFFFF for key in keys[np.argsort(counts, kind="stable")].tolist()}
     for spread in spreads(names, durations(kernels)):
         yield KernelTotal(
