@@ -1,6 +1,7 @@
 """The microbenchmarks that a GPU's constants come from."""
 
 import functools
+import itertools
 import statistics
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -107,6 +108,8 @@ def _launches(sms: int) -> Iterator[tuple[str, Prepare]]:
     for run in (1, 2, 4, 8, 16):
         for mask in (2 * MI - 1, 256 * MI - 1):
             yield _launch(f"word_runs<{run}>", 2 * sms, 1024, _RANDOM, mask=mask, steps=128 // run)
+    for run, blocks in itertools.product((1, 4), (1, sms, 4 * sms)):
+        yield _launch(f"word_runs<{run}>", blocks, 32, _RANDOM, mask=2 * MI - 1, steps=1024 // run)
     for mode in (0, 2):
         for stride in (64, 128):
             yield _launch(

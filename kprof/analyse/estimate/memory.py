@@ -13,9 +13,6 @@ from kprof.analyse.estimate.footprint import TensorFootprint, read_back
 from kprof.analyse.estimate.rates import DRAM_ACCESS_BYTES, LINE_BYTES, SECTOR_BYTES, Rates
 from kprof.analyse.estimate.sample import LaunchShape
 
-# What a lone sector costs DRAM, in bytes of a stream.
-LONE_READ_BYTES = DRAM_ACCESS_BYTES / gpu.SCATTERED_DRAM
-LONE_WRITE_BYTES = SECTOR_BYTES / gpu.SCATTERED_DRAM_WRITES
 _PAST_L1 = (".cg", ".bulk", ".cv", ".volatile", ".acquire", ".relaxed")
 
 
@@ -92,6 +89,7 @@ def traffic_of(footprints: list[TensorFootprint], caches: Caches, scale: float) 
     own = read_back(footprints)
     l2_step_bytes = sum(f.wave * min(f.step_lines / f.block, 1) for f in footprints)
     traffic.step_bytes = l1_step_bytes, l2_step_bytes
+    lone_read_bytes, lone_write_bytes = caches.rates.lone_bytes
     evicted = overflow(_open_lines_bytes(footprints), caches.usable_l2_bytes)
     for footprint in footprints:
         dram = _dram_bytes(footprint, caches, wave_bytes, blocks)
@@ -103,15 +101,15 @@ def traffic_of(footprints: list[TensorFootprint], caches: Caches, scale: float) 
         if is_load:
             dram = max(dram, lone * DRAM_ACCESS_BYTES)
             _add_loads(traffic, footprint, caches, l2_bytes, dram / blocks, blocks)
-            traffic.read_bytes += dram + lone * (LONE_READ_BYTES - DRAM_ACCESS_BYTES)
+            traffic.read_bytes += dram + lone * (lone_read_bytes - DRAM_ACCESS_BYTES)
         else:
             dram = max(dram, lone * SECTOR_BYTES)
             _add_writes(traffic, footprint, caches, blocks)
-            traffic.written_bytes += dram + lone * (LONE_WRITE_BYTES - SECTOR_BYTES)
+            traffic.written_bytes += dram + lone * (lone_write_bytes - SECTOR_BYTES)
             # The L2 must read what it changes only in part.
             in_part = footprint.kind == "atomic" or footprint.useful < 0.9 * footprint.launch
             if in_part and footprint.operations[0].tensor not in loaded:
-                traffic.read_bytes += dram + lone * (LONE_READ_BYTES - SECTOR_BYTES)
+                traffic.read_bytes += dram + lone * (lone_read_bytes - SECTOR_BYTES)
         traffic.moved[footprint] = l2_bytes * blocks, dram
     return traffic
 

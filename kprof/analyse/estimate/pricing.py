@@ -15,8 +15,6 @@ from kprof.analyse.estimate.instructions import (
     tensor_memory_cost,
 )
 from kprof.analyse.estimate.memory import (
-    LONE_READ_BYTES,
-    LONE_WRITE_BYTES,
     Caches,
     MemoryTraffic,
     Service,
@@ -131,7 +129,7 @@ class Pricing:
         if operation and operation.space == "local" and operation.distinct > operation.warps:
             lines *= operation.distinct / operation.warps
             sectors = max(sectors, min(lines * 2, WARP_THREADS))
-            slots, read_bytes, written_bytes = sectors + lines, LONE_READ_BYTES, LONE_WRITE_BYTES
+            slots, (read_bytes, written_bytes) = sectors + lines, self.caches.rates.lone_bytes
         cycles = max(lines / gpu.L1_LINES_PER_CYCLE, sectors / _SECTORS_IN_LINE)
         if instruction.name == "STL":
             moved = ("writes", slots), ("written bytes", sectors * written_bytes)

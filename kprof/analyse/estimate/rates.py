@@ -19,8 +19,6 @@ L2_USABLE = 0.65  # the part of the L2 that data can count on [vectors<0>]
 L2_USABLE_BY_ALL = 0.45  # less, for data that both of its halves keep [scattered<0>]
 L2_DIRTY = 0.11  # the part that holds written data when a launch ends [stream<1>]
 L2_MOST_DIRTY = 0.5  # each half of the L2 may hold its own copy of a line
-SCATTERED_DRAM = 0.7  # the part of DRAM's rate that random accesses get [scattered<0>]
-SCATTERED_DRAM_WRITES = 0.25  # the same for lone sectors that are written back [scattered<3>]
 STRAGGLING = 0.15  # the last of many lines is so much later than one [stream_steps, bulk_chain]
 TMA_NS = 40  # [bulk_chain less chain<0>]
 FIRST_ACCESS_NS = 400  # what a launch's first loads take longer than later ones [stream, 1 MiB]
@@ -43,6 +41,8 @@ class Rates:
     dram_peak_bytes_per_ns: float = 3352  # the datasheet's
     dram_read_bytes_per_ns: float = 3210  # [stream<0>]
     dram_mixed_bytes_per_ns: float = 3040  # half reads and half writes [stream<2>]
+    lone_read_ns: float = 0.031  # of DRAM's time, for an access with no neighbour [scattered<0>]
+    lone_write_ns: float = 0.042  # the same for a sector written back [scattered<3> less <0>]
     l2_read_sectors_per_ns: float = 255  # [vectors<0>]
     l2_read_lines_per_ns: float = 138  # [words<0>]
     l2_write_sectors_per_ns: float = 127  # [vectors<2>]
@@ -63,6 +63,12 @@ class Rates:
     atomic_sector_ns: float = 0.63  # between two on sectors in one unit [words<3>]
     measured: bool = True
 
+    @property
+    def lone_bytes(self) -> tuple[float, float]:
+        """What a lone read and a lone write cost DRAM, in bytes of a stream."""
+        rate = self.dram_read_bytes_per_ns
+        return self.lone_read_ns * rate, self.lone_write_ns * rate
+
     def with_tensor_cores(self) -> Rates:
         return dataclasses.replace(self, clock_ghz=self.tensor_clock_ghz)
 
@@ -70,13 +76,17 @@ class Rates:
 _H100 = Rates()
 _H200 = Rates(
     dram_peak_bytes_per_ns=4814,
-    dram_read_bytes_per_ns=4620,
+    dram_read_bytes_per_ns=4630,
     dram_mixed_bytes_per_ns=4290,
-    l2_read_sectors_per_ns=304,
+    lone_read_ns=0.025,
+    lone_write_ns=0.036,
+    l2_read_sectors_per_ns=301,
     l2_read_lines_per_ns=163,
     l2_write_sectors_per_ns=145,
-    launch_ns=2800,
-    fence_ns=245,
+    launch_ns=2700,
+    l2_latency_ns=143,
+    dram_latency_ns=346,
+    fence_ns=250,
 )
 _H100_DATASHEET_TFLOPS = 989
 
@@ -99,6 +109,8 @@ def _from_datasheet(key: str, clock_ghz: float, gb_per_s: float, tflops: float) 
         dram_peak_bytes_per_ns=gb_per_s,
         dram_read_bytes_per_ns=h100.dram_read_bytes_per_ns * memory,
         dram_mixed_bytes_per_ns=h100.dram_mixed_bytes_per_ns * memory,
+        lone_read_ns=h100.lone_read_ns / memory,
+        lone_write_ns=h100.lone_write_ns / memory,
         l2_read_sectors_per_ns=h100.l2_read_sectors_per_ns * l2,
         l2_read_lines_per_ns=h100.l2_read_lines_per_ns * l2,
         l2_write_sectors_per_ns=h100.l2_write_sectors_per_ns * l2,
