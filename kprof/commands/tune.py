@@ -7,13 +7,14 @@ import math
 import os
 import time
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import TYPE_CHECKING
 
 from kprof.capture.capture import Capture
 from kprof.remote import run_on_host
 from kprof.request.request import make_request
 from kprof.request.sweep import Sweep
-from kprof.tools.tuning.gpus import points_by_gpu
+from kprof.tools.tuning.gpus import points_by_gpu, prepare_local_gpu
 from kprof.tools.tuning.patch_file import check_destination, copy_patch, folder_to_patch
 
 if TYPE_CHECKING:
@@ -49,11 +50,13 @@ def tune(
         # The host puts the patch in its capture, and needs no copy of its own.
         given["patch"] = patch and os.devnull
         return copy_patch(run_on_host("tune", given), patch)
-    from kprof.tools.tuning.builds import TriedBuilds
-    from kprof.tools.tuning.results import commit_tunings
-    from kprof.tools.tuning.session import TuningSession
-
     started_s = time.monotonic()
+    with ThreadPoolExecutor(1) as beside_imports:
+        beside_imports.submit(prepare_local_gpu)
+        from kprof.tools.tuning.builds import TriedBuilds
+        from kprof.tools.tuning.results import commit_tunings
+        from kprof.tools.tuning.session import TuningSession
+
     request = make_request(
         "tune",
         target,

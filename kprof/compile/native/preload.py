@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import hashlib
 import os
 import platform
 import re
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from kprof.capture.cache import cache_folder, trim
 from kprof.capture.output import replacing
-from kprof.compile.compilers import run_compiler
-from kprof.errors import InputError, UnavailableError
+from kprof.errors import KprofError, UnavailableError
 from kprof.processes.programs import require_tool, variable
 from kprof.progress import reporter
 
@@ -49,17 +53,37 @@ def preloaded_library(folder: Path) -> Path:
         trim()
         return library
     reporter().step("Compiling the library that watches the driver")
-    units = [str(source) for source in sources if source.suffix == ".c"]
-    with replacing(library) as partial:
-        try:
-            run_compiler([str(require_tool("cc")), *units, *_FLAGS, "-o", str(partial)])
-        except InputError as error:
-            said = next((line for line in error.message.splitlines() if "error" in line), "")
-            raise UnavailableError(
-                f"the library that sees the others did not compile ({said or error.message:.200}).",
-                f"Name another C compiler with {_COMPILER_VARIABLE}.",
-            ) from None
+    units, compiler = [unit for unit in sources if unit.suffix == ".c"], require_tool("cc")
+    with replacing(library) as partial, tempfile.TemporaryDirectory() as objects:
+        outputs = [Path(objects, f"{unit.stem}.o") for unit in units]
+        with ThreadPoolExecutor(len(units)) as pool:
+            words = ([unit, "-c", "-o", file] for unit, file in zip(units, outputs, strict=True))
+            list(pool.map(functools.partial(_compile, compiler), words))
+        _compile(compiler, [*outputs, "-o", partial])
     return library
+
+
+def compile_ahead() -> None:
+    """Put the library in the cache, if it can be. Any thread may call this."""
+    with contextlib.suppress(KprofError, OSError), tempfile.TemporaryDirectory() as scratch:
+        if (folder := lasting_folder(Path(scratch))) != Path(scratch):
+            preloaded_library(folder)
+
+
+def _compile(compiler: Path, words: Sequence[str | Path]) -> None:
+    try:
+        done = subprocess.run(
+            [compiler, *words, *_FLAGS], capture_output=True, errors="replace", text=True
+        )
+        output = (done.stderr.strip() or f"it ended with {done.returncode}") * bool(done.returncode)
+    except OSError as error:
+        output = str(error)
+    if output:
+        said = next((line for line in output.splitlines() if "error" in line), output)
+        raise UnavailableError(
+            f"the library that sees the others did not compile ({said:.200}).",
+            f"Name another C compiler with {_COMPILER_VARIABLE}.",
+        )
 
 
 def _can_preload_from(folder: Path) -> bool:

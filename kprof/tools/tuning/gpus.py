@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import re
 
+from kprof.compile.native.preload import compile_ahead
 from kprof.errors import InputError
 from kprof.processes import device
 from kprof.records.gpus import Gpu, find_gpu
@@ -12,6 +13,12 @@ from kprof.records.target import Point
 from kprof.request.request import Request
 from kprof.request.sweep import Sweep
 from kprof.request.values import several
+
+
+def prepare_local_gpu() -> None:
+    """Ask the driver for it, and compile what a run on it needs. Both wait for other programs."""
+    if device.local_gpu():
+        compile_ahead()
 
 
 def points_by_gpu(request: Request) -> list[tuple[Gpu | None, list[Point]]]:

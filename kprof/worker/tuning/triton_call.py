@@ -17,7 +17,7 @@ from kprof.worker.bench.copies import with_tensors
 from kprof.worker.compat.patching import PERMANENT
 from kprof.worker.compat.triton import autotuner, files, jit
 from kprof.worker.compat.triton.compilation import Compilation, cache_entry, from_cache
-from kprof.worker.compat.triton.driver import hash_installation, use_quick_key
+from kprof.worker.compat.triton.driver import start_triton, use_quick_key
 from kprof.worker.compat.triton.errors import error_text
 from kprof.worker.jit import changes, describe
 from kprof.worker.jit.collector import Collector
@@ -96,6 +96,7 @@ class TritonCall:
         return [name for layer in jit.layers(self._kernel) for name in getattr(layer, "values", ())]
 
     def start_compiling(self, index: int, candidate: Candidate) -> None:
+        start_triton()
         build, compilation = self._described(candidate)
         if candidate == Candidate() and not self.tuner:
             self._own = compilation
@@ -125,7 +126,6 @@ class TritonCall:
         return error_text(error)
 
     def prepare_own_launch(self) -> None:
-        hash_installation()
         if self._own:
             self._forks.start("", self._own.fill_programs_cache)
 

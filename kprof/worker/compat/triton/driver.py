@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import hashlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -30,9 +31,15 @@ def use_quick_key(undo: ExitStack) -> None:
     replace(undo, cache, "triton_key", _installation_key)
 
 
-def hash_installation() -> None:
-    """Work out Triton's own key, which it keeps."""
-    cache.triton_key()
+@functools.cache
+def start_triton() -> None:
+    """Take the two slow steps before Triton's first launch side by side: each takes half a second.
+
+    It compiles a C module for the driver, and hashes its own library. It keeps both results.
+    """
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(getattr, triton.runtime.driver, "active")  # an error comes again at its use
+        cache.triton_key()
 
 
 def installed_files() -> list[Path]:
