@@ -26,7 +26,8 @@ _OP_NAME = re.compile(
 
 def process_of(ids: Column) -> Column:
     """Return a part of global ids, which pack machine, process and thread in 16, 24 and 24 bits."""
-    return np.asarray(ids >> 24, "<i4") & 0xFFFFFF
+    processes: Column = (ids >> 24).astype("<i4") & 0xFFFFFF
+    return processes
 
 
 def split_thread(rows: Table) -> None:

@@ -21,6 +21,7 @@ from kprof.records.target import Target
 # Setting a variable to a constant has the same effect when the program does it once more.
 SETS_VARIABLE = re.compile(r"os\.environ(\['\w+'\] = '[^'\\]*'|\.setdefault\('\w+', '[^'\\]*'\))")
 _LIBRARIES = ("torch", "triton", "numpy", "kprof")  # wherever they are
+_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 
 
 class _OwnCodeError(Exception):
@@ -37,6 +38,25 @@ def leading_imports(target: Target) -> list[str]:
             walk.module(target.name)
             walk.module(f"{target.name}.__main__")
     return walk.statements
+
+
+@contextlib.contextmanager
+def program_on_path(target: Target) -> Iterator[None]:
+    """Put the folder first that Python is yet to put there."""
+    if target.kind == "op" or getattr(sys.flags, "safe_path", False):
+        yield
+        return
+    folder = str(Path(target.name).resolve().parent if target.kind == "script" else Path.cwd())
+    sys.path.insert(0, folder)
+    try:
+        yield
+    finally:
+        sys.path.remove(folder)
+
+
+def is_installed(file: str) -> bool:
+    """Whether a module's file is an installed package's, or Python's own."""
+    return "-packages/" in file or file.startswith(("frozen", _STANDARD_LIBRARY))
 
 
 class _Walk:
@@ -125,4 +145,4 @@ def _is_library(name: str) -> bool:
     place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
     if package in _LIBRARIES and spec.submodule_search_locations is not None:
         return True
-    return "-packages/" in place or place.startswith(("frozen", sysconfig.get_path("stdlib") + "/"))
+    return is_installed(place)

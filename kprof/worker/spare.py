@@ -6,21 +6,17 @@ the user's code has run, and kprof starts a new one.
 
 from __future__ import annotations
 
-import atexit
 import contextlib
-import ctypes
-import gc
 import importlib
 import importlib.util
 import os
 import sys
-from collections.abc import Callable, Iterator
-from pathlib import Path
+from collections.abc import Callable
 
 from kprof.errors import KprofError
 from kprof.protocol.jobs import SPARE_VARIABLE, Job
-from kprof.records.target import Target
-from kprof.worker.leading_imports import SETS_VARIABLE, leading_imports
+from kprof.worker.freezing import freeze
+from kprof.worker.leading_imports import SETS_VARIABLE, leading_imports, program_on_path
 from kprof.worker.read_files import ReadFiles
 
 # torch imports this, and with it SymPy, for its first arithmetic on the virtual GPU.
@@ -33,7 +29,7 @@ def wait_for_turn(job: Job) -> None:
     os.set_inheritable(line, False)
     is_fit = False
     try:
-        with _program_on_path(job.target):
+        with program_on_path(job.target):
             is_still_fit = _prepare(job)
             is_fit = bool(os.read(line, 1)) and is_still_fit() and bool(os.write(line, b"!"))
     finally:
@@ -57,7 +53,7 @@ def _prepare(job: Job) -> Callable[[], bool]:
     with contextlib.suppress(ImportError, KprofError):  # another version may lack them
         _load_late_parts()
     files.close()
-    _freeze_libraries()
+    freeze()
     variables = dict(os.environ)
     exec("\n".join(filter(SETS_VARIABLE.fullmatch, done)), {"os": os})
     is_repeatable = variables == os.environ
@@ -77,34 +73,3 @@ def _load_late_parts() -> None:
         from kprof.worker.compat.triton import cache
 
         cache.hash_triton()
-
-
-def _freeze_libraries() -> None:
-    """Spare the collector the libraries' objects, on which it would spend half a second at exit."""
-    gc.collect()
-    # The script's globals are frozen too. Python clears them all the same, and so closes its files,
-    # if their module is still alive.
-    lasting: list[object] = [sys.modules["__main__"]]
-    lasting.append(lasting)
-    gc.freeze()
-    atexit.register(_mute_c_errors)
-
-
-def _mute_c_errors() -> None:
-    """Keep nanobind, which newer Tritons use, from listing what is frozen as leaks at exit."""
-    libc = ctypes.CDLL(None)
-    libc.fopen.restype = ctypes.c_void_p
-    if nowhere := libc.fopen(os.devnull.encode(), b"w"):
-        ctypes.c_void_p.in_dll(libc, "stderr").value = nowhere
-
-
-@contextlib.contextmanager
-def _program_on_path(target: Target) -> Iterator[None]:
-    """Put the folder first that Python is yet to put there."""
-    if target.kind == "op" or getattr(sys.flags, "safe_path", False):
-        yield
-        return
-    folder = str(Path(target.name).resolve().parent if target.kind == "script" else Path.cwd())
-    sys.path.insert(0, folder)
-    yield
-    sys.path.remove(folder)

@@ -13,6 +13,7 @@ from kprof.worker.compat.guard import Guard
 from kprof.worker.compat.imports import when_imported
 from kprof.worker.compat.patching import PERMANENT
 from kprof.worker.compat.versions import require_triton
+from kprof.worker.freezing import freeze_once_torch_is_imported
 from kprof.worker.virtual import other_compilers
 
 
@@ -68,6 +69,8 @@ def install(job: Job, hook: VirtualGpu) -> None:
         extensions.record_builds(PERMANENT, gpu, collector.root, collector.given_timeout_s)
 
     when_imported("torch", on_torch, _REQUIRED)
+    with _SPEED_UP:
+        freeze_once_torch_is_imported(job.target)
     when_imported("triton.knobs", virtual.ignore_triton_interpret)
     when_imported("triton", on_triton, _REQUIRED)
     when_imported("torch.utils.cpp_extension", on_extensions, _EXTENSIONS)

@@ -1,0 +1,52 @@
+"""Keep Python's collector away from the objects that libraries make as they are imported.
+
+It would go through torch's again and again, for half a second at exit alone. What is frozen is
+never finalised, so this is done only before any code of the program's own has run.
+"""
+
+from __future__ import annotations
+
+import atexit
+import ctypes
+import gc
+import os
+import re
+import sys
+from types import ModuleType
+
+from kprof.records.target import Target
+from kprof.worker.compat.imports import when_imported
+from kprof.worker.leading_imports import is_installed, leading_imports, program_on_path
+
+
+def freeze_once_torch_is_imported(target: Target) -> None:
+    """Do so if this process is the script's, and the script begins by importing torch."""
+    if target.kind != "script" or sys.argv[0] != target.name or not gc.isenabled():
+        return
+    with program_on_path(target):
+        statements = leading_imports(target)
+    if any(re.match(r"(import|from) torch\b", statement) for statement in statements):
+        gc.disable()
+        when_imported("torch", freeze)
+
+
+def freeze() -> None:
+    """Freeze every object that there is now."""
+    # Python clears the globals of a module that is still alive at exit, and so closes its files.
+    lasting: list[object] = [
+        module
+        for module in list(sys.modules.values())
+        if type(module) is ModuleType and not is_installed(vars(module).get("__file__") or "")
+    ]
+    lasting.append(lasting)
+    gc.freeze()
+    gc.enable()
+    atexit.register(_mute_c_errors)
+
+
+def _mute_c_errors() -> None:
+    """Keep nanobind, which newer Tritons use, from listing what is frozen as leaks at exit."""
+    libc = ctypes.CDLL(None)
+    libc.fopen.restype = ctypes.c_void_p
+    if nowhere := libc.fopen(os.devnull.encode(), b"w"):
+        ctypes.c_void_p.in_dll(libc, "stderr").value = nowhere
