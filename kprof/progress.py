@@ -7,7 +7,7 @@ import signal
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from typing import TYPE_CHECKING
 
@@ -39,6 +39,9 @@ class Reporter:
         """What the target itself printed."""
         sys.stderr.write(text)
         sys.stderr.flush()
+
+    def imported(self, files: Sequence[str]) -> None:
+        """The files of the target's own modules, for whoever watches them."""
 
     def partial(self, capture: Capture) -> None:
         """What an interrupted command saved, just before it raises."""

@@ -24,6 +24,7 @@ from kprof.protocol.events import (
     HookFailed,
     KernelMissed,
     Note,
+    OwnModulesImported,
     SourceUsed,
     Step,
     StepCompiled,
@@ -170,6 +171,8 @@ def apply_event(event: Event, draft: Draft) -> None:
             draft.note(text)
         case SourceUsed(file, text):
             draft.keep_source(file, text)
+        case OwnModulesImported(files):
+            reporter().imported(files)
         case KernelMissed(unseen, unless_launched=False):
             draft.add_unseen(unseen)
         case StepCompiled(step):

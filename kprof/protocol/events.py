@@ -56,6 +56,11 @@ class SourceUsed(Event):
 
 
 @dataclass(frozen=True)
+class OwnModulesImported(Event):
+    files: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class KernelMissed(Event):
     """A kernel will have no build. The capture names it, and `check` counts it."""
 

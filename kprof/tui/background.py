@@ -7,7 +7,7 @@ import collections
 import threading
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any, TypeVar
 
@@ -26,6 +26,7 @@ class BackgroundTask(Reporter):
         self.started_s = time.monotonic()
         self.progress: tuple[str, int | None, int | None] = ("", None, None)
         self.future: Future[Any] = Future()
+        self.imported_files: list[str] = []
         self._output = output
 
     @property
@@ -40,6 +41,9 @@ class BackgroundTask(Reporter):
 
     def output(self, text: str) -> None:
         self._output.append(text)
+
+    def imported(self, files: Sequence[str]) -> None:
+        self.imported_files += files
 
     async def run(self, function: Callable[[], T]) -> T:
         """Return `function()` or raise a KprofError. Cancelling this cancels its worker too.

@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 T = TypeVar("T")
 _FIRST_CAPTURES = 24  # these are shown while the older ones are still being read
 _POLL_S = 0.03
+_MOST_MODULES = 100  # each poll asks about all that are watched
 _TICK_S = 0.1
 _STOP_S = 6.0  # a child gets 3 s to end by itself, and is then killed
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -149,7 +150,8 @@ class LiveWork(StatusLines):
             # While the app closes, a task stays listed so that its thread can be waited for.
             if task.future.done():
                 self.tasks.remove(task)
-                self._active.pop(task, None)
+                if self._active.pop(task, None) in self._watched_runs and self._watcher:
+                    self._watcher.add(dict.fromkeys(task.imported_files[:_MOST_MODULES]))
                 self.post_message(StatusChanged())
                 self._start_next()
 

@@ -12,11 +12,10 @@ import gc
 import os
 import re
 import sys
-from types import ModuleType
 
 from kprof.records.target import Target
 from kprof.worker.compat.imports import when_imported
-from kprof.worker.leading_imports import is_installed, leading_imports, program_on_path
+from kprof.worker.leading_imports import leading_imports, own_modules, program_on_path
 
 
 def freeze_once_torch_is_imported(target: Target) -> None:
@@ -33,11 +32,7 @@ def freeze_once_torch_is_imported(target: Target) -> None:
 def freeze() -> None:
     """Freeze every object that there is now."""
     # Python clears the globals of a module that is still alive at exit, and so closes its files.
-    lasting: list[object] = [
-        module
-        for module in list(sys.modules.values())
-        if type(module) is ModuleType and not is_installed(vars(module).get("__file__") or "")
-    ]
+    lasting: list[object] = [*own_modules()]
     lasting.append(lasting)
     gc.freeze()
     gc.enable()

@@ -15,6 +15,7 @@ import warnings
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
+from types import ModuleType
 
 from kprof.records.target import Target
 
@@ -54,7 +55,17 @@ def program_on_path(target: Target) -> Iterator[None]:
         sys.path.remove(folder)
 
 
-def is_installed(file: str) -> bool:
+def own_modules() -> list[ModuleType]:
+    """Return the imported modules that are no library's. Those with no file are among them."""
+    return [
+        module
+        for name, module in list(sys.modules.items())
+        if type(module) is ModuleType and name.partition(".")[0] not in _LIBRARIES
+        if not _is_installed(str(vars(module).get("__file__")))
+    ]
+
+
+def _is_installed(file: str) -> bool:
     """Whether a module's file is an installed package's, or Python's own."""
     return "-packages/" in file or file.startswith(("frozen", _STANDARD_LIBRARY))
 
@@ -145,4 +156,4 @@ def _is_library(name: str) -> bool:
     place = spec.origin or next(iter(spec.submodule_search_locations or ()), "")
     if package in _LIBRARIES and spec.submodule_search_locations is not None:
         return True
-    return is_installed(place)
+    return _is_installed(place)

@@ -43,9 +43,10 @@ async def test_a_changed_config_appears_as_a_new_build():
 
 async def test_watching_shows_what_changed_and_keeps_the_last_good_build():
     script = Path("norms.py")
-    script.write_text(SCRIPT)
+    script.write_text(f"{SCRIPT}import settings\n")
+    Path("settings.py").touch()
     async with browse(script, args=["1024"], watch=True) as user:
-        assert "Watching norms.py" in user.text
+        assert "Watching norms.py and 1 more" in user.text
         script.write_text(script.read_text().replace("values / length", "tl.exp(values)"))
         await user.until("→")
         await user.settle()

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import atexit
 import os
+import sys
+from pathlib import Path
 
 from kprof.errors import UNAVAILABLE, KprofError
-from kprof.protocol.events import CommandFailed
+from kprof.protocol.events import CommandFailed, OwnModulesImported
 from kprof.protocol.hooks import VirtualGpu
 from kprof.protocol.jobs import STRICT_VARIABLE, Job
 from kprof.worker import events, virtual
@@ -14,6 +17,7 @@ from kprof.worker.compat.imports import when_imported
 from kprof.worker.compat.patching import PERMANENT
 from kprof.worker.compat.versions import require_triton
 from kprof.worker.freezing import freeze_once_torch_is_imported
+from kprof.worker.leading_imports import own_modules
 from kprof.worker.virtual import other_compilers
 
 
@@ -35,6 +39,7 @@ class _EndingGuard(Guard):
 
 _REQUIRED = _EndingGuard("The virtual GPU cannot start, so the program was stopped")
 _EXTENSIONS = Guard("The kernels of extensions cannot be built")
+_WATCHING = Guard("A save of an imported module will not be noticed", loses_checks=False)
 _SPEED_UP = Guard("Compiling is slower than it could be", loses_checks=False)
 
 
@@ -46,6 +51,7 @@ def install(job: Job, hook: VirtualGpu) -> None:
     collector = Collector(job.root, hook.builds)
     collector.drain_at_exit()
     other_compilers.install(PERMANENT)
+    atexit.register(_WATCHING(lambda: events.send(OwnModulesImported(_own_files()))))
 
     def on_torch() -> None:
         PERMANENT.enter_context(virtual.virtual_gpu(gpu, counts_operators=True))
@@ -75,3 +81,10 @@ def install(job: Job, hook: VirtualGpu) -> None:
     when_imported("triton", on_triton, _REQUIRED)
     when_imported("torch.utils.cpp_extension", on_extensions, _EXTENSIONS)
     when_imported("kprof.worker.cuda.kernel", on_cuda_kernels, _REQUIRED)
+
+
+def _own_files() -> tuple[str, ...]:
+    """The program's own modules below the current folder or the script's."""
+    folders = (f"{Path.cwd()}/", f"{Path(sys.argv[0]).resolve().parent}/")
+    files = (vars(module).get("__file__") for module in own_modules())
+    return tuple(file for file in files if isinstance(file, str) and file.startswith(folders))
