@@ -181,14 +181,15 @@ def many(runner: Runner, rounds: int) -> None:
         runner.run([*KPROF, "ir", file, "--arch", "h100"])
         return sum(os.times()[2:4]) - sum(started[2:4])
 
-    files = {count: _small_kernels(runner, count) for count in (5, 100, 1000)}
-    for kind in files[5]:
-        runs = [{count: cpu_s(files[count][kind]) for count in files} for _ in range(rounds)]
-        took = {count: statistics.median(run[count] for run in runs) for count in files}
-        report(f"CPU time of {kind} with 100 kernels / 5", took[100], took[5], 3)
-        report("the same with 1,000 / 100", took[1000], took[100], 10)
+    for few, more, at_most in ((5, 100, 3), (100, 1000, 10)):
+        files = _small_kernels(runner, few), _small_kernels(runner, more)
+        for kind in files[0]:
+            runs = [[cpu_s(named[kind]) for named in files] for _ in range(rounds)]
+            few_s, more_s = map(statistics.median, zip(*runs, strict=True))
+            report(f"CPU time of {kind} with {more:,} kernels / {few}", more_s, few_s, at_most)
 
 
+@functools.cache
 def _small_kernels(runner: Runner, count: int) -> dict[str, str]:
     """Write files of each kind. The second library has a source file for each five, up to 20."""
     kernels = [SMALL_CUDA.format(index=index) for index in range(count)]
