@@ -3,13 +3,28 @@
 import math
 import re
 
+import pytest
+
 import kprof
+from kprof.analyse.code import code_of
+from kprof.analyse.tuning.space import block_with, tunables, with_block_names
 
 N = 2048 * 2048
 
 
-def test_explain_gives_a_block_and_a_grid_that_cover_the_same_elements(programs, tmp_path):
-    capture = kprof.explain(programs / "blocks.py", arch="h100", out=tmp_path)
+@pytest.fixture(scope="module")
+def capture(programs, tmp_path_factory):
+    return kprof.explain(programs / "blocks.py", arch="h100", out=tmp_path_factory.mktemp("blocks"))
+
+
+@pytest.mark.parametrize(("kernel", "block"), [("flat", (256, 1, 1)), ("image", (4, 64, 1))])
+def test_given_warps_set_the_block(capture, kernel, block):
+    build = next(build for build in capture.builds if build.kernel == kernel)
+    every = tunables(code_of(capture, build))
+    assert block_with(build, with_block_names(build, {"warps": 8}, every), every) == block
+
+
+def test_explain_gives_a_block_and_a_grid_that_cover_the_same_elements(capture):
     findings = [finding for finding in capture.findings if finding.rule == "slow-config"]
     assert sorted(finding.kernel for finding in findings) == ["flat", "image", "runs", "runs"]
     for finding in findings:

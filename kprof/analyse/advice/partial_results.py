@@ -36,6 +36,8 @@ def is_completed(flow: ControlFlow, reduction: Operation, is_step: bool) -> bool
         totals = (op for op in module.ops if op.name == "tt.reduce" and op.results[0] in yielded)
         return any(_kind(module, op) == kind for op in totals) or reduction.results[0] in yielded
     if not yielded.isdisjoint(reduction.results):
+        if _end_of_scan_mask(flow, reduction, carried):
+            return True
         return _is_carried(flow, reduction, kind, carried) and not _stores_part(flow, reduction)
     # An accumulator that a loop has filled holds the same total at any width.
     if reduction.name == "tt.reduce" and is_step and _finishes_accumulator(flow, reduction, kind):
@@ -69,8 +71,13 @@ def lane_masks(flow: ControlFlow) -> Iterator[tuple[Operation, str]]:
     choosing = module.sources(
         (op.operands[0] for op in module.ops if op.name == "arith.select"), loaded_values(module)
     )
+    carried = {value for loop in flow.loops.values() for value in loop.carried}
+    masks = (_end_of_scan_mask(flow, op, carried) for op in module.ops if op.name == "tt.reduce")
+    ends = {mask for mask in masks if sum(mask in op.operands for op in module.ops) == 1}
     for op in (op for op in module.ops if op.name == "arith.cmpi" and op.results[0] in choosing):
         sources = module.sources(op.operands)
+        if op.results[0] in ends:
+            continue
         if all(value in flow.definitions for value in sources) and not _has(
             flow, sources, "tt.get_"
         ):
@@ -89,6 +96,30 @@ def has_unmasked_diagonal(flow: ControlFlow) -> bool:
         for op in module.ops
         if op.name in ("arith.cmpi", "arith.subi")
     )
+
+
+def _end_of_scan_mask(flow: ControlFlow, reduction: Operation, carried: set[str]) -> str | None:
+    """The mask, if a reduction is `tl.sum(tl.where(tl.arange(0, B) == B - 1, running, 0))`."""
+    module, choice = flow.module, flow.definitions.get(reduction.operands[0])
+    if choice and choice.name == "tt.reshape":
+        choice = flow.definitions.get(choice.operands[0])
+    if not (choice and choice.name == "arith.select" and _kind(module, reduction) == "sum"):
+        return None
+    mask, running, other = choice.operands
+    tests = [flow.definitions.get(value) for value in module.sources([mask])]
+    text = " ".join(f"{op.name}{op.text}" if op else "unknown" for op in tests)
+    ends = re.findall(r"tt\.make_range.*?end = (\d+) : i32, start = 0 ", text)
+    numbers = re.findall(r"arith\.constant dense<(\d+)>", text)
+    behind = module.sources([running], carried | loaded_values(module))
+    is_end = (
+        len(ends) == 1
+        and numbers == [str(int(ends[0]) - 1)]
+        and re.findall(r"arith\.(?!constant)(\w+ \w+)|unknown", text) == ["cmpi eq"]
+        and bool(re.match(r" dense<0(\.0+e\+00)?>", _text_of(flow, other)))
+        and _has(flow, behind, "tt.scan")
+        and not behind.isdisjoint(carried)
+    )
+    return mask if is_end else None
 
 
 def _is_carried(

@@ -43,7 +43,11 @@ def result_fault(before: Code, after: Code) -> str | None:
     is_summed = any(re.match(r"(atom|red)\.(?!.*shared)", s.opcode) for s in before.ptx.statements)
     blocks = _same_share(old_grid, new_grid) if is_summed else map(_corners, (old_grid, new_grid))
     old, new = map(_emulate, (before, after), blocks)
-    for kind in new.defects - old.defects:
+    defects = new.defects - old.defects
+    if defects and (share := math.prod(old_grid) // math.prod(new_grid)) > 1:
+        # The original may have them too, in the blocks that do the work of the first two new ones.
+        defects -= _emulate(before, [*range(min(2 * share, _MOST_BLOCKS))]).defects
+    for kind in defects:
         return f"it would have a defect ({kind})"
     compared = 0
     for tensor, was in old.tensors.items():

@@ -52,6 +52,9 @@ class Prior:
             return idle + sum(self._cuda_cost(tile, sizes[tile.name]) for tile in others)
         warps = max(sizes.get("warps", 4), 1)
         if self._sums:
+            # Specialised warps add groups that multiply to the one that loads.
+            groups = (build.threads or 0) // (WARP_THREADS * int(build.params.get("warps") or 1))
+            warps *= max(groups - 1, 1)
             return idle + self._dot_cost(sizes, warps)
         return idle + self._stream_cost(sizes, warps, blocks)
 

@@ -215,6 +215,18 @@ def launch_params(build: Build) -> Params:
     return dict(zip(BLOCK_NAMES, (build.threads, *build.block), strict=False)) | build.params
 
 
+def with_block_names(build: Build, config: Params, every: Sequence[Tunable]) -> Params:
+    """A given config of a CUDA launch, with its warps or its threads as the block's first side."""
+    config = dict(config)
+    warps, threads = config.pop("warps", None), config.pop("threads", None)
+    count = warps * WARP_THREADS if isinstance(warps, int) else threads
+    if build.block and isinstance(count, int):
+        rows = math.prod(build.block[1:])
+        is_flat = rows == 1 and all(tunable.name != "threads_x" for tunable in every)
+        config["threads" if is_flat else "threads_x"] = max(count // rows, 1)
+    return config
+
+
 def block_with(build: Build, changes: Params, every: Sequence[Tunable]) -> tuple[int, ...] | None:
     """A CUDA launch's block with these changes, or None if it stays."""
     if not build.block:

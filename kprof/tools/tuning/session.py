@@ -9,7 +9,13 @@ from collections.abc import Sequence
 
 from kprof.analyse.tuning.attempts import LaunchAttempts
 from kprof.analyse.tuning.search import ConfigSearch
-from kprof.analyse.tuning.space import Params, config_space, given_tunables, tunables
+from kprof.analyse.tuning.space import (
+    Params,
+    config_space,
+    given_tunables,
+    tunables,
+    with_block_names,
+)
 from kprof.capture.draft import Draft
 from kprof.progress import reporter
 from kprof.protocol.events import LaunchHeld
@@ -78,6 +84,8 @@ class TuningSession:
         if launch.is_space_given:
             names = {*launch.held.settable, *self._declared}
             configs = [{n: v for n, v in config.items() if n in names} for config in self._given]
+            if code.build.block and not self._declared:
+                configs = [with_block_names(code.build, own, launch.tunables) for own in configs]
             launch.tunables += given_tunables(code, launch.tunables, configs)
         else:
             configs = config_space(launch.tunables)

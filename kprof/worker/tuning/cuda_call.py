@@ -40,7 +40,7 @@ class CudaCall:
         return self.grid, self._call.block, self._call.shared_bytes, self._call.macros
 
     def settable(self) -> list[str]:
-        return [*self._call.macros, *optional_macros(self._call.file), "warps"]
+        return [*self._call.macros, *optional_macros(self._call.file), "warps", "threads"]
 
     def autotuned(self) -> list[dict[str, Scalar]]:
         return []

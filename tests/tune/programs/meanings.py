@@ -133,6 +133,26 @@ def good_scan(x, o, n, B: tl.constexpr):
 
 
 @triton.jit
+def good_scan_end(x, o, n, B: tl.constexpr):
+    c = 0.0
+    for s in range(0, n, B):
+        at = tl.program_id(0) * n + s + tl.arange(0, B)
+        v = tl.cumsum(tl.load(x + at), 0) + c
+        tl.store(o + at, v)
+        c = tl.sum(tl.where(tl.arange(0, B) == B - 1, v, 0))
+
+
+@triton.jit
+def bad_scan_start(x, o, n, B: tl.constexpr):
+    c = 0.0
+    for s in range(0, n, B):
+        at = tl.program_id(0) * n + s + tl.arange(0, B)
+        v = tl.cumsum(tl.load(x + at), 0) + c
+        tl.store(o + at, v)
+        c = tl.sum(tl.where(tl.arange(0, B) == 31, v, 0))
+
+
+@triton.jit
 def good_argmax(x, o, n, B: tl.constexpr):
     m = -1e30
     w = 0
@@ -213,6 +233,8 @@ LOOPS = (
     bad_index_scale,
     good_online,
     good_scan,
+    good_scan_end,
+    bad_scan_start,
     good_argmax,
     good_mean,
 )
