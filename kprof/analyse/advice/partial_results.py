@@ -77,8 +77,8 @@ def lane_masks(flow: ControlFlow) -> Iterator[tuple[Operation, str]]:
     for op in (op for op in module.ops if op.name == "arith.cmpi" and op.results[0] in choosing):
         sources = module.sources(op.operands)
         if op.results[0] in ends:
-            continue
-        if all(value in flow.definitions for value in sources) and not _has(
+            yield op, "the last lane"
+        elif all(value in flow.definitions for value in sources) and not _has(
             flow, sources, "tt.get_"
         ):
             ranges = (flow.definitions[v] for v in sources if _has(flow, [v], "tt.make_range"))
