@@ -24,7 +24,7 @@ def _peer(name: str, run: str, summary: str, dtypes: tuple[str, ...] | None = No
     return Variant(name, f"{_HERE}.peers:{run}", kind="torch", summary=summary, dtypes=dtypes)
 
 
-_TUNED = "flash v2, fed by TMA on Hopper"
+_TUNED = "flash v3 in CUDA C++ on Hopper, v2 elsewhere; split keys for decoding"
 _OTHERS = (
     Variant(
         "naive",

@@ -9,7 +9,7 @@ import torch
 from ..checks import check_inputs, require
 from ..device import capability
 from ..tma import can_describe
-from . import flash_tma, flash_v2
+from . import decoding, flash_tma, flash_v2, flash_v3
 from .blocks import choose_blocks
 from .heads import Heads, heads
 
@@ -71,8 +71,14 @@ def multi_head_attention(
 
 
 def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
-    blocks = choose_blocks(h, **config)
+    if h.is_empty:
+        return h.out.zero_()
+    if "BLOCK_M" not in config and decoding.suits(h):
+        return decoding.decode(h, **config)
     described = all(map(can_describe, (h.q, h.k, h.v, h.out)))
-    if capability(h.q) == 90 and h.q.element_size() == 2 and described:
-        return flash_tma.launch(h, blocks)
-    return flash_v2.launch(h, blocks)
+    if capability(h.q) != 90 or h.q.element_size() != 2 or not described:
+        return flash_v2.launch(h, choose_blocks(h, **config))
+    # Triton's interpreter runs on CPU tensors, and cannot run CUDA C++.
+    if h.q.is_cuda and (plan := flash_v3.choose_plan(h, **config)):
+        return flash_v3.launch(h, plan)
+    return flash_tma.launch(h, choose_blocks(h, **config))

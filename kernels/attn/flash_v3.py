@@ -1,0 +1,119 @@
+"""Launch FlashAttention-3, which is CUDA C++ for sm_90."""
+
+from __future__ import annotations
+
+import functools
+from dataclasses import dataclass
+
+import torch
+
+from kprof.worker.cuda.kernel import CudaKernel
+from kprof.worker.cuda.tensor_map import TensorMap
+
+from ..device import CUDA_SOURCES, sm_count
+from ..sizes import cdiv
+from .heads import Heads
+
+_KERNEL = CudaKernel(CUDA_SOURCES / "attention_wgmma.cu", "attention_wgmma")
+# By a tile's queries: the registers that a thread has for wgmma's operands, and the rows of 128
+# bytes that a block has in shared memory. Two blocks of 64 queries share an SM.
+_ROOM = {64: (200, 900), 128: (208, 1812), 192: (128, 1812), 256: (80, 1812)}
+_BARRIER_BYTES = 256
+
+
+@dataclass(frozen=True)
+class _Tile:
+    queries: int
+    keys: int
+    rate: float
+    change_keys: int
+
+    def cost(self, heads: int, q_len: int, k_len: int, causal: bool, sms: int) -> float:
+        tiles = cdiv(q_len, self.queries)
+        longest = cdiv(k_len, self.keys) * self.keys + self.change_keys
+        if causal:
+            mean = min((tiles + 1) * self.queries / 2 + self.change_keys, longest)
+            keys = max(heads * tiles / sms * mean, longest)
+        else:
+            keys = cdiv(heads * tiles, sms) * longest
+        return self.queries * keys / self.rate
+
+
+_TILES = {
+    64: (
+        _Tile(64, 128, 1.12, 64),
+        _Tile(128, 128, 1.1, 40),
+        _Tile(192, 96, 1.2, 64),
+        _Tile(256, 64, 1.27, 64),
+    ),
+    128: (_Tile(64, 64, 1.03, 32), _Tile(128, 128, 1.14, 32)),
+    256: (_Tile(128, 64, 1, 0),),
+}
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A tile, and where its operands lie. Keys and values take a stage each."""
+
+    queries: int
+    keys: int
+    q_in_registers: bool
+    q_stages: int
+    kv_stages: int
+    out_panels: int
+    shared_bytes: int
+    halves: bool = True
+
+
+def choose_plan(
+    h: Heads,
+    *,
+    BLOCK_M: int | None = None,
+    BLOCK_N: int | None = None,
+    warps: int | None = None,
+    stages: int | None = None,
+) -> Plan | None:
+    """Return None if the caller asks for what only the Triton kernel has."""
+    if warps:
+        return None
+    batch, count, q_len, dim = h.q.shape
+    sizes = (batch * count, q_len, h.k.shape[2], h.causal, sm_count(h.q))
+    tiles = next(tiles for widest, tiles in _TILES.items() if dim <= widest)
+    for tile in sorted(tiles, key=lambda tile: tile.cost(*sizes)):
+        if BLOCK_M in (None, tile.queries):
+            return _fit(dim, tile.queries, BLOCK_N or tile.keys, stages)
+    return _fit(dim, BLOCK_M or 128, BLOCK_N or 64, stages)
+
+
+@functools.cache
+def _fit(dim: int, queries: int, keys: int, stages: int | None) -> Plan | None:
+    """Share out the registers and shared memory, or return None if the tile is too large."""
+    registers, rows = _ROOM.get(queries, (0, 0))
+    width, panels = cdiv(dim, 16) * 16, cdiv(dim, 64)
+    spare = registers - width // 2 - keys * 3 // 4
+    if spare < 0 or keys < 32 or keys % 16:
+        return None
+    # Short tiles need their queries fetched early, but four stages of keys and values come first.
+    for q_stages, out_panels in ((3, panels), (2, panels), (1, panels), (1, 2), (1, 1)):
+        own_rows = queries * (q_stages * panels + out_panels)
+        kv_stages = min((rows - own_rows) // (panels * keys), 2 * (stages or 3))
+        if kv_stages >= 2 * (stages or 2):
+            size = 128 * (own_rows + kv_stages * panels * keys) + _BARRIER_BYTES
+            return Plan(queries, keys, spare >= width // 4, q_stages, kv_stages, out_panels, size)
+    return None
+
+
+def launch(h: Heads, plan: Plan) -> torch.Tensor:
+    batch, count, q_len, dim = h.q.shape
+    tiles = batch * count * cdiv(q_len, plan.queries)
+    rows = (plan.queries, plan.keys, plan.keys, 16)
+    maps = (TensorMap(x, (1, 1, n, 64)) for x, n in zip((h.q, h.k, h.v, h.out), rows, strict=True))
+    _KERNEL[(min(tiles, sm_count(h.q) * (2 if plan.queries == 64 else 1)),)](
+        *maps, batch, *h.sizes, h.exp2_scale,
+        threads=2 * plan.queries + 128, shared_bytes=plan.shared_bytes,
+        BF16=int(h.q.dtype == torch.bfloat16), CAUSAL=int(h.causal), DIM=dim,
+        BLOCK_M=plan.queries, BLOCK_N=plan.keys, KV_STAGES=plan.kv_stages, Q_STAGES=plan.q_stages,
+        Q_IN_REGISTERS=int(plan.q_in_registers), OUT_PANELS=plan.out_panels,
+        HALVES=int(plan.halves),
+    )  # fmt: skip
+    return h.out
