@@ -36,9 +36,9 @@ run = triton.JITFunction.run
 triton.JITFunction.run = lambda self, *args, warmup, **kw: run(self, *args, warmup=True, **kw)
 """
 SOFTMAX = """
-from kprof_kernels.rows.softmax_block import launch_block
+from kprof_kernels.rows.softmax_chunked import launch_chunked
 x = torch.empty(16384, 1024, dtype=torch.float16)
-launch_block(x, torch.empty_like(x), 16384, 1024, 1024, None, None, None)
+launch_chunked(x, torch.empty_like(x), 16384, 1024, 1024)
 """
 KERNEL = """
 @triton.jit

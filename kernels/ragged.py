@@ -1,11 +1,13 @@
 """Keep 16-byte accesses on rows of any width.
 
-Triton vectorises only what it can prove is aligned, and rows of 4099 elements start anywhere. So
-such a row is peeled: an aligned body that moves in vectors, and the few elements at its two edges.
+Triton vectorises only what it can prove is aligned, and of an integer it knows just whether 16
+divides it. For rows of 200 elements, it need only be told more. Rows of 4099 start anywhere, so
+they are peeled: an aligned body that moves in vectors, and the few elements at its two edges.
 """
 
 from __future__ import annotations
 
+import math
 from typing import no_type_check
 
 import triton
@@ -13,6 +15,18 @@ import triton.language as tl
 
 # Narrower rows are nearly all edge.
 _NARROWEST = 256
+
+
+def alignment(cols: int, stride: int) -> int:
+    """The most elements, up to 16, of which every row's start and length are a multiple."""
+    return math.gcd(cols, stride, 16)
+
+
+@triton.jit
+@no_type_check
+def aligned(size, ALIGN: tl.constexpr):
+    """`size`, as a known multiple of `ALIGN`. Triton ignores a hint on an argument itself."""
+    return size if ALIGN == 1 or ALIGN == 16 else tl.multiple_of(size & -ALIGN, ALIGN)
 
 
 def should_peel(cols: int, stride: int) -> bool:

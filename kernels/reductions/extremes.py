@@ -43,10 +43,10 @@ def arg_extreme_kernel(
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     PEEL: tl.constexpr,
+    ALIGN: tl.constexpr,
     LOOP: tl.constexpr,
 ):
-    row, part, first, length = this_part(cols, parts, span, ROWS)
-    offset = row * stride + first
+    row, part, first, offset, length = this_part(cols, stride, parts, span, ROWS, ALIGN)
     source, _, head, width = body_of(offset, offset, length, PEEL)
     worst = -SIGN * float("inf")
     if PEEL:
@@ -118,12 +118,14 @@ def _search(
     if not rows:
         return out
     op = "argmax" if sign > 0 else "argmin"
-    programs, parts, span, block, tile_rows, peel, warps = plan(op, x, rows, cols, stride, *config)
+    programs, parts, span, block, tile_rows, peel, align, warps = plan(
+        op, x, rows, cols, stride, *config
+    )
     values, indices = None, out
     if parts > 1:
         values = torch.empty((rows, parts), dtype=torch.float32, device=x.device)
         indices = torch.empty((rows, parts), dtype=torch.int64, device=x.device)
-    sizes, tile = (rows, cols, stride, parts, span), (block, tile_rows, peel, span > block)
+    sizes, tile = (rows, cols, stride, parts, span), (block, tile_rows, peel, align, span > block)
     arg_extreme_kernel[(programs,)](
         x, origins, values, indices, *sizes, sign, *tile, num_warps=warps
     )

@@ -10,6 +10,7 @@ import triton.language as tl
 
 from ..checks import check_block
 from ..device import sm_count
+from ..ragged import aligned, alignment
 from ..row_tiles import rows_of
 from ..sizes import cdiv, clamp, next_power_of_2
 
@@ -29,6 +30,7 @@ class Plan(NamedTuple):
     block: int
     tile_rows: int
     peel: bool
+    align: int
     warps: int
 
 
@@ -53,7 +55,8 @@ def plan(
 ) -> Plan:
     check_block(op, BLOCK=block, ROWS=tile_rows)
     parts, span = split(op, x, rows, cols)
-    ragged = cols % 16 != 0 or stride % 16 != 0
+    align = alignment(cols, stride)
+    ragged = align * x.element_size() < 16
     peel = ragged and span >= 256
     width, programs = next_power_of_2(span), rows * parts
     many = programs >= 16 * sm_count(x)
@@ -72,7 +75,8 @@ def plan(
     warps = warps or (clamp(block // 512, 1, 32) if block else usual_warps)
     block = block or usual_block
     tile_rows = tile_rows or min(max(1, tile // max(block, width)), next_power_of_2(rows))
-    return Plan(cdiv(rows, tile_rows) * parts, parts, span, block, tile_rows, peel, warps)
+    programs = cdiv(rows, tile_rows) * parts
+    return Plan(programs, parts, span, block, tile_rows, peel, 1 if peel else align, warps)
 
 
 @triton.jit
@@ -84,9 +88,10 @@ def load_once(ptrs, mask, other):
 
 @triton.jit
 @no_type_check
-def this_part(cols, parts, span, ROWS: tl.constexpr):
-    """The program's rows, which part of them it has, and that part's first column and length."""
+def this_part(cols, stride, parts, span, ROWS: tl.constexpr, ALIGN: tl.constexpr):
+    """The program's rows, which part of them it has, and its first column, offset and length."""
+    cols, stride, span = aligned(cols, ALIGN), aligned(stride, ALIGN), aligned(span, ALIGN)
     row = rows_of(tl.program_id(0) // parts, ROWS)
     part = tl.program_id(0) % parts
     first = part.to(tl.int64) * span
-    return row, part, first, tl.minimum(cols - first, span).to(tl.int32)
+    return row, part, first, row * stride + first, tl.minimum(cols - first, span).to(tl.int32)

@@ -33,14 +33,14 @@ def sum_kernel(
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     PEEL: tl.constexpr,
+    ALIGN: tl.constexpr,
     LOOP: tl.constexpr,
     CHAINED: tl.constexpr,  # by programmatic dependent launch, which needs sm_90
 ):
     if CHAINED:
         cuda.gdc_wait()
         cuda.gdc_launch_dependents()
-    row, part, first, length = this_part(cols, parts, span, ROWS)
-    offset = row * stride + first
+    row, part, _, offset, length = this_part(cols, stride, parts, span, ROWS, ALIGN)
     source, _, head, width = body_of(offset, offset, length, PEEL)
     if PEEL:
         edge_col, edge_mask = edges_of(columns(32, ROWS), head, width, length)
@@ -88,11 +88,11 @@ def sum_into(
     early: bool = False,
 ) -> torch.Tensor:
     """An `early` launch starts while the one that writes `x` still runs, and waits on the GPU."""
-    programs, parts, span, block, tile_rows, peel, warps = plan(
+    programs, parts, span, block, tile_rows, peel, align, warps = plan(
         "sum", x, rows, cols, stride, *config
     )
     sums = out if parts == 1 else torch.empty((rows, parts), dtype=torch.float32, device=x.device)
     chained = early or (parts > 1 and capability(x) >= 90)
-    sizes, tile = (rows, cols, stride, parts, span), (block, tile_rows, peel, span > block)
+    sizes, tile = (rows, cols, stride, parts, span), (block, tile_rows, peel, align, span > block)
     sum_kernel[(programs,)](x, sums, *sizes, *tile, chained, num_warps=warps, launch_pdl=early)
     return out if parts == 1 else sum_into(out, sums, rows, parts, parts, early=chained)

@@ -12,13 +12,30 @@ import triton
 import triton.language as tl
 
 from ..checks import check_block, require
-from ..ragged import body_of, body_width, edges_of, should_peel
+from ..ragged import aligned, body_of, edges_of
 from ..row_tiles import columns, rows_of, suits_registers, sum_along
-from ..sizes import cdiv, clamp, next_power_of_2
+from ..sizes import cdiv, clamp
 from ..tensors import as_rows, dense, empty
+from .chunks import chunk_masks, load_chunks, store_chunks, sum_chunks
 from .norm_checks import check_norm
-from .norms_wide import load_columns, load_input, norm_wide_kernel, store_scaled
-from .shifted import place_of, shifted
+from .norms_wide import load_input, norm_wide_kernel, store_scaled
+from .shifted import place_of, shifted, should_shift
+from .tiling import choose_tile, plain_tile
+
+# The first programs wait for memory to send the weights. Up to this width a row has the registers
+# to ask for them first, and so waits once. A barrier keeps ptxas from moving those loads down.
+_WIDEST_EARLY = tl.constexpr(8192)
+
+
+@triton.jit
+@no_type_check
+def _load_vector(ptr, col, masks):
+    """A weight's or a bias's chunks. In the tile's shape, they need no layout conversion."""
+    ptrs, chunks = ptr + tl.broadcast_to(col, masks[0].shape), ()
+    for i in tl.static_range(len(masks)):
+        chunk = tl.load(ptrs + i * col.shape[-1], masks[i] if i + 1 == len(masks) else None)
+        chunks += (chunk.to(tl.float32),)
+    return chunks
 
 
 @triton.jit
@@ -36,40 +53,46 @@ def layernorm_kernel(
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     PEEL: tl.constexpr,
+    CHUNK: tl.constexpr,
+    ALIGN: tl.constexpr,
 ):
-    row = rows_of(tl.program_id(0), ROWS)
-    col = columns(BLOCK, ROWS)
+    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
+    row, col = rows_of(tl.program_id(0), ROWS), columns(CHUNK, ROWS)
     source, target, head, width = body_of(row * stride, row * cols, cols, PEEL)
-    mask = (row < rows) & (col < width)
-    x = tl.load(x_ptr + source + col, mask, other=0.0).to(tl.float32)
+    masks = chunk_masks(row < rows, col, width, BLOCK, PEEL)
+    early: tl.constexpr = BLOCK <= _WIDEST_EARLY and not PEEL
+    if early:
+        weights = _load_vector(weight_ptr, col, masks)
+        if bias_ptr is not None:
+            biases = _load_vector(bias_ptr, col, masks)
+        tl.debug_barrier()
+    xs = load_chunks(x_ptr + source + col, masks, 0.0)
     if PEEL:
         edge_col, edge_mask = edges_of(columns(32, ROWS), head, width, cols)
         edge_at, edge_mask = row * cols + edge_col, edge_mask & (row < rows)
         edge = tl.load(x_ptr + edge_at, edge_mask, other=0.0).to(tl.float32)
 
-    # The first programs wait for memory to send these. A narrow row has the registers to ask now.
-    early: tl.constexpr = BLOCK <= 1024 and not PEEL
-    if early:
-        weight, bias = load_columns(weight_ptr, col, col < cols), None
-        if bias_ptr is not None:
-            bias = load_columns(bias_ptr, col, col < cols)
-
-    mean = sum_along(x) / cols
-    if PEEL:
-        mean += sum_along(edge) / cols
+    mean = (sum_chunks(xs) + sum_along(edge) if PEEL else sum_chunks(xs)) / cols
     # Centring first keeps the variance exact where the mean is large.
-    x = tl.where(mask, x - mean, 0.0)
-    squares = sum_along(x * x)
+    centred = ()
+    for i in tl.static_range(len(xs)):
+        x = xs[i] - mean
+        centred += (tl.where(masks[i], x, 0.0) if PEEL or i + 1 == len(xs) else x,)
+    squares = sum_chunks([x * x for x in centred])
     if PEEL:
         edge = tl.where(edge_mask, edge - mean, 0.0)
         squares += sum_along(edge * edge)
 
     scale = tl.rsqrt(squares / cols + eps)
-    y_ptrs, x = y_ptr + target + col, x * scale
-    if early:
-        tl.store(y_ptrs, x * weight if bias is None else x * weight + bias, mask)
-    else:
-        store_scaled(y_ptrs, x, weight_ptr, bias_ptr, place_of(head, pitch) + col, mask)
+    for i in tl.static_range(len(xs)):
+        y_ptrs, x = y_ptr + target + col + i * CHUNK, centred[i] * scale
+        if not early:
+            at = place_of(head, pitch) + col + i * CHUNK
+            store_scaled(y_ptrs, x, weight_ptr, bias_ptr, at, masks[i])
+        elif bias_ptr is None:
+            tl.store(y_ptrs, x * weights[i], masks[i])
+        else:
+            tl.store(y_ptrs, x * weights[i] + biases[i], masks[i])
     if PEEL:
         store_scaled(y_ptr + edge_at, edge * scale, weight_ptr, bias_ptr, edge_col, edge_mask)
 
@@ -89,26 +112,41 @@ def rmsnorm_kernel(
     BLOCK: tl.constexpr,
     ROWS: tl.constexpr,
     PEEL: tl.constexpr,
+    CHUNK: tl.constexpr,
+    ALIGN: tl.constexpr,
 ):
-    row = rows_of(tl.program_id(0), ROWS)
-    col = columns(BLOCK, ROWS)
+    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
+    row, col = rows_of(tl.program_id(0), ROWS), columns(CHUNK, ROWS)
     source, target, head, width = body_of(row * stride, row * cols, cols, PEEL)
-    mask = (row < rows) & (col < width)
-    x = load_input(x_ptr + source + col, residual_ptr, target + col, mask)
+    masks = chunk_masks(row < rows, col, width, BLOCK, PEEL)
+    early: tl.constexpr = BLOCK <= _WIDEST_EARLY and not PEEL
+    if early:
+        weights = _load_vector(weight_ptr, col, masks)
+        if residual_ptr is None:  # with two inputs, it measured slower
+            tl.debug_barrier()
+    xs = ()
+    for i in tl.static_range(len(masks)):
+        at = col + i * CHUNK
+        xs += (load_input(x_ptr + source + at, residual_ptr, target + at, masks[i]),)
     if PEEL:
         edge_col, edge_mask = edges_of(columns(32, ROWS), head, width, cols)
         edge_at, edge_mask = row * cols + edge_col, edge_mask & (row < rows)
         edge = load_input(x_ptr + edge_at, residual_ptr, edge_at, edge_mask)
     if sum_ptr is not None:
-        tl.store(sum_ptr + target + col, x, mask)
+        store_chunks(sum_ptr + target + col, xs, masks)
         if PEEL:
             tl.store(sum_ptr + edge_at, edge, edge_mask)
 
-    squares = sum_along(x * x)
+    squares = sum_chunks([x * x for x in xs])
     if PEEL:
         squares += sum_along(edge * edge)
     scale = tl.rsqrt(squares / cols + eps)
-    store_scaled(y_ptr + target + col, x * scale, weight_ptr, None, head + col, mask)
+    for i in tl.static_range(len(xs)):
+        y_ptrs, x = y_ptr + target + col + i * CHUNK, xs[i] * scale
+        if early:
+            tl.store(y_ptrs, x * weights[i], masks[i])
+        else:
+            store_scaled(y_ptrs, x, weight_ptr, None, head + col + i * CHUNK, masks[i])
     if PEEL:
         store_scaled(y_ptr + edge_at, edge * scale, weight_ptr, None, edge_col, edge_mask)
 
@@ -187,15 +225,15 @@ def _normalise(
         )
         return y, total
 
-    peel = should_peel(cols, stride)
-    block = block or next_power_of_2(body_width(cols, peel))
-    tile_rows = tile_rows or max(1, 2048 // block)
-    if centre and block == 1024 and rows >= 2048 and x.element_size() == 2 and not peel:
-        warps = warps or 1  # its sums then need no barrier, and both rows share the weights
-    warps = warps or (4 if centre and cols <= 6144 else clamp(tile_rows * block // 1024, 4, 32))
-    grid, tile = (cdiv(rows, tile_rows),), (block, tile_rows, peel)
+    if block or tile_rows or warps:
+        tile, warps = plain_tile(cols, stride, block, tile_rows, warps)
+    else:
+        # The weights of a peeled row are not aligned with it, unless they are shifted.
+        may_peel = not centre or should_shift(x.element_size(), rows, cols)
+        tile, warps = choose_tile(x, rows, cols, stride, may_peel=may_peel)
+    grid = (cdiv(rows, tile.rows),)
     if centre:
-        weight, bias, pitch = shifted(weight, bias, rows) if peel else (weight, bias, None)
+        weight, bias, pitch = shifted(weight, bias, rows) if tile.peel else (weight, bias, None)
         layernorm_kernel[grid](x, weight, bias, y, rows, *sizes, pitch, *tile, num_warps=warps)
     else:
         rmsnorm_kernel[grid](x, residual, weight, y, total, rows, *sizes, *tile, num_warps=warps)

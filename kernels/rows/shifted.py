@@ -37,17 +37,16 @@ def place_of(head, pitch):
     return head if pitch is None else head % _SHIFTS * pitch + head // _SHIFTS * _SHIFTS
 
 
+def should_shift(element_bytes: int, rows: int, cols: int) -> bool:
+    return element_bytes == 2 and cols <= _WIDEST and rows * cols >= FEWEST_ELEMENTS
+
+
 def shifted(
     weight: torch.Tensor, bias: torch.Tensor | None, rows: int
 ) -> tuple[torch.Tensor, torch.Tensor | None, int | None]:
     """The copies, of which the first is unshifted, and their pitch, if they pay for `rows`."""
     cols = len(weight)
-    if (
-        bias is None
-        or weight.element_size() != 2
-        or cols > _WIDEST
-        or rows * cols < FEWEST_ELEMENTS
-    ):
+    if bias is None or not should_shift(weight.element_size(), rows, cols):
         return weight, bias, None
     pitch = cdiv(cols, 64) * 64
     weights, biases = (weight.new_empty(_SHIFTS.value * pitch) for _ in range(2))

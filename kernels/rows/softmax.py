@@ -8,6 +8,7 @@ from ..checks import check_block, check_inputs
 from ..row_tiles import suits_registers
 from ..tensors import as_rows, empty
 from .softmax_block import launch_block
+from .softmax_chunked import launch_chunked
 from .softmax_online import launch_online
 from .softmax_split import DEFAULT_BLOCK, MOST_PARTS, launch_split
 from .softmax_strided import softmax_strided
@@ -23,7 +24,9 @@ def softmax(x: torch.Tensor, *, BLOCK: int | None = None, warps: int | None = No
     if not y.numel():
         return y
     x, rows, cols, stride = as_rows(x)
-    if cols <= BLOCK if BLOCK else suits_registers(cols):
+    if BLOCK is None and warps is None and suits_registers(cols):
+        launch_chunked(x, y, rows, cols, stride)
+    elif cols <= BLOCK if BLOCK else suits_registers(cols):
         launch_block(x, y, rows, cols, stride, BLOCK, None, warps)
     elif BLOCK is None and cols <= MOST_PARTS * DEFAULT_BLOCK:
         launch_split(x, y, rows, cols, stride, None, warps)

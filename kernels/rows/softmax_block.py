@@ -9,11 +9,12 @@ import triton
 import triton.language as tl
 
 from ..checks import check_block, check_inputs, require
-from ..ragged import body_of, body_width, edges_of, should_peel
+from ..ragged import body_of, edges_of
 from ..row_tiles import columns, max_along, rows_of, sum_along
-from ..sizes import cdiv, clamp, next_power_of_2
+from ..sizes import cdiv
 from ..tensors import as_rows, empty
 from .softmax_online import exp
+from .tiling import plain_tile
 
 # Past this, ptxas needs minutes for a kernel that is nearly all spills.
 _WIDEST = 1 << 17
@@ -76,10 +77,7 @@ def launch_block(
     tile_rows: int | None,
     warps: int | None,
 ) -> None:
-    peel = should_peel(cols, stride)
-    block = block or next_power_of_2(body_width(cols, peel))
-    tile_rows = tile_rows or max(1, 2048 // block)
-    warps = warps or clamp(tile_rows * block // 1024, 4, 32)
-    softmax_kernel[(cdiv(rows, tile_rows),)](
-        x, y, rows, cols, stride, block, tile_rows, peel, num_warps=warps
+    tile, warps = plain_tile(cols, stride, block, tile_rows, warps)
+    softmax_kernel[(cdiv(rows, tile.rows),)](
+        x, y, rows, cols, stride, tile.block, tile.rows, tile.peel, num_warps=warps
     )

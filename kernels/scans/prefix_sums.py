@@ -10,7 +10,7 @@ import triton.language as tl
 
 from ..checks import check_block, check_inputs, check_width
 from ..device import sm_count
-from ..ragged import body_of, body_width, edges_of, should_peel
+from ..ragged import aligned, alignment, body_of, body_width, edges_of, should_peel
 from ..sizes import cdiv, clamp, next_power_of_2
 from ..tensors import as_rows, empty
 from .look_back import look_back, new_states
@@ -54,8 +54,17 @@ def cumsum_look_back_kernel(
 @triton.jit
 @no_type_check
 def cumsum_rows_kernel(
-    x_ptr, y_ptr, rows, cols, stride, BLOCK: tl.constexpr, ROWS: tl.constexpr, PEEL: tl.constexpr
+    x_ptr,
+    y_ptr,
+    rows,
+    cols,
+    stride,
+    BLOCK: tl.constexpr,
+    ROWS: tl.constexpr,
+    PEEL: tl.constexpr,
+    ALIGN: tl.constexpr,
 ):
+    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
     row = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None]
     source, target, head, width = body_of(row * stride, row * cols, cols, PEEL)
     carry = tl.zeros((ROWS, 1), tl.float32)
@@ -108,12 +117,13 @@ def cumsum_rowwise(
     if y.numel():
         x, rows, cols, stride = as_rows(x)
         check_width("cumsum/rowwise", cols)
-        peel = should_peel(cols, stride)
+        align = alignment(cols, stride)
+        peel = should_peel(cols, stride) and align * x.element_size() < 16
         # A narrow row goes to one warp, whose scan needs no barrier.
         block = BLOCK or min(next_power_of_2(body_width(cols, peel)), 4096 if cols > 1024 else 512)
         tile_rows = ROWS or max(1, 512 // block)
         warps = warps or clamp(tile_rows * block // 512, 1, 32)
         cumsum_rows_kernel[(cdiv(rows, tile_rows),)](
-            x, y, rows, cols, stride, block, tile_rows, peel, num_warps=warps
+            x, y, rows, cols, stride, block, tile_rows, peel, 1 if peel else align, num_warps=warps
         )
     return y

@@ -112,7 +112,7 @@ def test_layernorm_keeps_the_variance_under_a_large_mean(op, variant, device):
         assert accuracy.max_error(result, accuracy.expected(op, inputs)) < 2e-3
 
 
-@pytest.mark.parametrize("cols", [257, 2063])
+@pytest.mark.parametrize("cols", [1025, 2063])
 def test_layernorm_with_shifted_weights_at_every_alignment(device, cols, monkeypatch):
     monkeypatch.setattr(shifted, "FEWEST_ELEMENTS", 0)
     op = BY_NAME["layernorm"]
