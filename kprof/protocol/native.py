@@ -31,7 +31,7 @@ TALLY = struct.Struct("QQ")  # its launches, and the status of the last that the
 # As a numpy type. An op that never ended has 0 for its end, and a thread's id holds its process's.
 OP_RECORD = (("start_ns", "i8"), ("end_ns", "i8"), ("name", "u8"), ("thread", "i8"))
 CLOCK_MARK = "kprof clock"
-MARK_EVERY_NS = 2_000_000  # no op starts or ends later than this after a mark of its thread
+MARK_EVERY_NS = 5_000_000  # no op starts or ends later than this after a mark of its thread
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -23,7 +23,8 @@ from kprof.progress import reporter
 _COMPILER_VARIABLE = variable("cc")
 _SOURCES = Path(__file__).parents[2] / "worker" / "sources" / "native"
 # Without optimisation, the library's `dlsym` would make no tail call.
-_FLAGS = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
+_FLAGS: tuple[str, ...] = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
+_FLAGS += ("-ftls-model=initial-exec",)  # quicker, and open to a library that is preloaded
 
 
 def lasting_folder(scratch: Path) -> Path:

@@ -12,7 +12,7 @@ x = torch.ones(2, 2, requires_grad=True)
 torch_ops.install(None, None)
 with torch.profiler.record_function("mine"):
     y = x.t().mm(x)
-time.sleep(0.01)
+time.sleep(0.03)
 if not os.fork():  # a process that the tool does not follow
     x.data.cos()
     os._exit(0)

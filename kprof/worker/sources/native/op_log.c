@@ -8,8 +8,8 @@
 #include <sys/syscall.h>
 #include <time.h>
 
-enum { FILE_RECORDS = 1 << 16, FILE_BYTES = FILE_RECORDS * sizeof(OpRecord) };
-enum { MOST_FILES = 20000, MARK_EVERY_NS = 2000000 };
+enum { FILE_RECORDS = 1 << 15, FILE_BYTES = FILE_RECORDS * sizeof(OpRecord) };
+enum { MOST_FILES = 20000, MARK_EVERY_NS = 5000000, POPULATE_WRITE = 23 };
 
 static OpRecord *files[MOST_FILES];
 static uint64_t taken;
@@ -36,6 +36,8 @@ static OpRecord *map_file(void) {
   if (!posix_fallocate(file, 0, FILE_BYTES))
     records = mmap(NULL, FILE_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
   close(file);
+  // One call is cheaper than a fault for each page. Linux before 5.14 refuses it.
+  if (records != MAP_FAILED) madvise(records, FILE_BYTES, POPULATE_WRITE);
   return records == MAP_FAILED ? NULL : records;
 }
 

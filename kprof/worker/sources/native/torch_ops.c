@@ -30,7 +30,7 @@ static const char *(*name_of)(const void *op);
 static bool (*is_async)(const void *op);
 static bool is_on;
 PUBLIC unsigned kprof_ops_seen;  // roughly, as threads do not take turns
-static Name *names[1021];
+static Name *names[512];
 static __thread int depth;
 static __thread OpenOp open_ops[DEEPEST];
 
@@ -40,15 +40,27 @@ static bool launches_nothing(const char *name) {
       " empty_strided expand expand_as lift_fresh narrow new_empty permute resize_ resolve_conj"
       " resolve_neg result_type select slice split split_with_sizes squeeze t transpose unbind"
       " unsqueeze view view_as AliasBackward0 PermuteBackward0 TBackward0 TransposeBackward0"
-      " UnsafeViewBackward0 UnsqueezeBackward0 ViewBackward0 ";
+      " UnsqueezeBackward0 ";
   char word[64];
   snprintf(word, sizeof word, " %.60s ", strncmp(name, "aten::", 6) ? name : name + 6);
   return strstr(ops, word);
 }
 
+// It runs for every op, so it takes eight bytes at a time.
+static uint64_t quick_hash(const char *text, size_t length) {
+  if (length < sizeof(uint64_t)) return hash_of(0, text, length);
+  uint64_t hash = length, word;
+  for (size_t at = 0; at < length; at += sizeof word) {
+    memcpy(&word, text + (at + sizeof word < length ? at : length - sizeof word), sizeof word);
+    hash = (hash ^ word) * 0x9e3779b97f4a7c15;
+    hash ^= hash >> 32;
+  }
+  return hash;
+}
+
 static const Name *known_name(const char *text) {
   size_t length = strlen(text);
-  uint64_t hash = hash_of(0, text, length);
+  uint64_t hash = quick_hash(text, length);
   Name **first = &names[hash % COUNT(names)], *name;
   for (name = __atomic_load_n(first, __ATOMIC_ACQUIRE); name; name = name->next)
     if (name->hash == hash) return name;
@@ -67,8 +79,9 @@ static bool is_timed(const void *op) { return is_on && depth < DEEPEST && !is_as
 
 static void *start_op(void **context, const void *op) {
   kprof_ops_seen++;
-  const Name *name = is_timed(op) ? known_name(name_of(op)) : NULL;
-  OpRecord *record = name && !(name->launches_nothing && depth) ? log_start(name->hash) : NULL;
+  const Name *name = is_on ? known_name(name_of(op)) : NULL;
+  bool is_logged = name && !(name->launches_nothing && depth) && is_timed(op);
+  OpRecord *record = is_logged ? log_start(name->hash) : NULL;
   if (record) open_ops[depth++] = (OpenOp){op, record};
   *context = NULL;
   return context;
