@@ -1,0 +1,78 @@
+"""The default attention functions, which pick the flash kernel that suits the inputs and GPU."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import torch
+
+from ..checks import check_inputs, require
+from ..device import capability
+from ..tma import can_describe
+from . import flash_tma, flash_v2
+from .blocks import choose_blocks
+from .heads import Heads, heads
+
+
+def attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    **config: int,
+) -> torch.Tensor:
+    """`softmax(q @ k.mT * scale) @ v` on (batch, heads, length, dim), with any strides."""
+    return _launch(heads(q, k, v, causal, scale), config)
+
+
+def causal_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    causal: bool = True,
+    scale: float | None = None,
+    **config: int,
+) -> torch.Tensor:
+    """`attention` in which query `i` sees the keys up to `i`."""
+    return attention(q, k, v, causal, scale, **config)
+
+
+def multi_head_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    head_count: int,
+    causal: bool = False,
+    **config: int,
+) -> torch.Tensor:
+    """Attention on (batch, length, heads * dim), as projections give it and take it.
+
+    Heads are split and merged by strides alone. A narrower `k` and `v` have fewer heads.
+    """
+    op = "multi_head_attention"
+    check_inputs(op, q, k, v)
+    require(q.ndim == k.ndim == v.ndim == 3, op, "takes tensors of (batch, length, heads * dim)")
+    dim = q.shape[2] // head_count if head_count > 0 else 0
+    require(
+        dim > 0 and q.shape[2] == head_count * dim and k.shape[2] % dim == v.shape[2] % dim == 0,
+        op,
+        f"cannot split widths of {q.shape[2]}, {k.shape[2]} and {v.shape[2]} "
+        f"for {head_count} query heads",
+    )
+
+    def split(x: torch.Tensor) -> torch.Tensor:
+        return torch.unflatten(x, 2, (x.shape[2] // dim, dim)).transpose(1, 2)
+
+    h = heads(split(q), split(k), split(v), causal, None)
+    out = h.out.view(q.shape)
+    _launch(dataclasses.replace(h, out=split(out)), config)
+    return out
+
+
+def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
+    blocks = choose_blocks(h, **config)
+    described = all(map(can_describe, (h.q, h.k, h.v, h.out)))
+    if capability(h.q) == 90 and h.q.element_size() == 2 and described:
+        return flash_tma.launch(h, blocks)
+    return flash_v2.launch(h, blocks)

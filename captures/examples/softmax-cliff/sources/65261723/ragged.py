@@ -1,0 +1,46 @@
+"""Keep 16-byte accesses on rows of any width.
+
+Triton vectorises only what it can prove is aligned, and rows of 4099 elements start anywhere. So
+such a row is peeled: an aligned body that moves in vectors, and the few elements at its two edges.
+"""
+
+from __future__ import annotations
+
+from typing import no_type_check
+
+import triton
+import triton.language as tl
+
+# Narrower rows are nearly all edge.
+_NARROWEST = 256
+
+
+def should_peel(cols: int, stride: int) -> bool:
+    """Input and output rows are misaligned alike only when the input is contiguous."""
+    return cols % 16 != 0 and stride == cols and cols >= _NARROWEST
+
+
+def body_width(cols: int, peel: bool) -> int:
+    """The most columns that a row's body can have."""
+    return cols // 16 * 16 if peel else cols
+
+
+@triton.jit
+@no_type_check
+def body_of(source, target, length, PEEL: tl.constexpr):
+    """Of a run of elements: its body's two offsets, the elements before it, and its length."""
+    if PEEL:
+        start = (source + 15) // 16 * 16
+        head = tl.minimum((start - source).to(tl.int32), length)
+        body = start, start, head, (length - head) // 16 * 16
+    else:
+        body = source, target, 0, length
+    return body
+
+
+@triton.jit
+@no_type_check
+def edges_of(lane, head, width, length):
+    """For 32 lanes, the places in the run outside its body (16 before, 16 after) and their mask."""
+    col = tl.where(lane < 16, lane, head + width + lane - 16)
+    return col, col < tl.where(lane < 16, head, length)
