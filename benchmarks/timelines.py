@@ -1,12 +1,12 @@
 """Summing up a large timeline, beside `nsys stats` on the same file.
 
-    python -m benchmarks.timelines [LAUNCHES]
-
-It then does ten times as many launches, which takes 2 GB of disk; `--quick` leaves that out.
+The file is grown from a real export, by default of a small Llama's training steps on an H200. It is
+timed with the few ranges that it has, and again with a range around every launch.
 """
 
 from __future__ import annotations
 
+import argparse
 import csv
 import json
 import os
@@ -15,11 +15,14 @@ import sys
 import tempfile
 import time
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 
-from benchmarks.nsys_export import write_export
+from benchmarks.nsys_export import grow_export
 from benchmarks.ratios import report
 from kprof.processes.programs import require_tool
+
+LLAMA = Path(__file__).with_name("llama_h200.sqlite.gz")
 
 
 @dataclass(frozen=True)
@@ -51,39 +54,59 @@ def median(runs: list[Run]) -> Run:
 
 
 def check_totals(ours: Run, folder: Path) -> None:
-    with (folder / "stats_cuda_gpu_kern_sum.csv").open() as file:
-        rows = list(csv.DictReader(file))
-    theirs = {row["Name"]: (int(row["Instances"]), int(row["Total Time (ns)"])) for row in rows}
-    kernels = json.loads(ours.output)["kernels"]
-    if {row["name"]: (row["launches"], row["total_ns"]) for row in kernels} != theirs:
-        sys.exit("The kernel totals differ from those of nsys stats.")
-    print(f"The totals of all {len(theirs)} kernels equal those of nsys stats.")
+    """Compare by kernel and by range. nsys counts autograd's launches only on its own thread."""
+    shown = json.loads(ours.output)
+    for section, name, key, count in (
+        ("kernels", "cuda_gpu_kern_sum", "Name", "Instances"),
+        ("ranges", "nvtx_kern_sum", "NVTX Range", "Kern Inst"),
+    ):
+        theirs: dict[str, tuple[int, int]] = {}
+        with (folder / f"stats_{name}.csv").open() as file:
+            for row in filter(itemgetter(key), csv.DictReader(file)):
+                launches, total_ns = theirs.get(label := row[key].removeprefix(":"), (0, 0))
+                theirs[label] = launches + int(row[count]), total_ns + int(row["Total Time (ns)"])
+        for row in shown[section]:
+            whole = row["launches"], row["total_ns"]
+            own = whole[0] - row["autograd_launches"], whole[1] - row.get("autograd_ns", 0)
+            if theirs.pop(row["name"], (0, 0)) not in (whole, own):
+                sys.exit(f"The totals of {row['name']} differ from those of nsys stats.")
+        if theirs:
+            sys.exit(f"Only nsys stats has {', '.join(theirs)}.")
+        print(f"  The totals of all {len(shown[section])} {section} equal those of nsys stats.")
+
+
+def beside_nsys(what: str, file: Path) -> Run:
+    folder = file.parent
+    reports = "--report=cuda_gpu_kern_sum,nvtx_kern_sum"
+    flags = ("--quiet", reports, "--format=csv", "--force-overwrite=true")
+    runs = [show(file, folder / f"cache{attempt}") for attempt in range(3)]
+    stats = run(require_tool("nsys"), "stats", *flags, f"--output={folder}/stats", file)
+    runs += [show(file, folder / f"cache{attempt}") for attempt in range(3, 5)]
+    report(f"{what}, beside nsys stats", (first := median(runs)).wall_s, stats.wall_s, 0.1)
+    print(f"  in CPU time: {first.cpu_s / stats.cpu_s:.3f}x; peak memory {first.peak_gb:.2f} GB")
+    check_totals(first, folder)
+    return first
 
 
 def main() -> None:
-    launches = next((int(word) for word in sys.argv[1:] if word.isdigit()), 1_000_000)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("launches", type=int, nargs="?", default=1_000_000)
+    parser.add_argument("--export", type=Path, default=LLAMA, help="the SQLite file to grow")
+    parser.add_argument("--quick", action="store_true", help="leave out ten times as many (3 GB)")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
-        write_export(file := folder / "report.sqlite", launches)
-        reports = "cuda_gpu_kern_sum,nvtx_kern_sum"
-        flags = ("--quiet", f"--report={reports}", "--format=csv", f"--output={folder}/stats")
-        stats = run(require_tool("nsys"), "stats", *flags, file)
-        first = median([show(file, folder / f"cache{attempt}") for attempt in range(3)])
-        check_totals(first, folder)
-        report(f"{launches:,} launches, beside nsys stats", first.wall_s, stats.wall_s, 1 / 6)
-        report("the same, in CPU time", first.cpu_s, stats.cpu_s, 1 / 6)
-        report("peak memory", first.peak_gb, 1, 1, "GB")
+        file = folder / "report.sqlite"
+        launches = grow_export(given.export, file, given.launches, label_each=False)
+        first = beside_nsys(f"{launches:,} launches with few ranges", file)
         again = median([show(file, folder / "cache0") for _ in range(3)])
         report("the file again", again.wall_s, first.wall_s, 0.25)
-        run(sys.executable, "-m", "kprof", "pack", file, "-o", folder / "a.zip", cache=folder)
-        capture = json.loads(show(folder / "a.zip", folder).output)["capture"]
-        again = median([show(capture, folder) for _ in range(3)])
-        report("its capture", again.wall_s, first.wall_s, 0.25)
-        if "--quick" not in sys.argv:
-            file.unlink()
-            write_export(file, launches * 10)
+        grow_export(given.export, file, given.launches, label_each=True)
+        beside_nsys("as many with a range around each", file)
+        if not given.quick:
+            launches = grow_export(given.export, file, given.launches * 10, label_each=False)
             large = show(file, folder)
-            report(f"{launches * 10:,} launches", large.wall_s, first.wall_s, 11)
+            report(f"{launches:,} launches", large.wall_s, first.wall_s, 11)
             report("their peak memory", large.peak_gb, 4, 1, "GB")
 
 

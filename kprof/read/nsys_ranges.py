@@ -13,6 +13,12 @@ from kprof.records.timeline import DOMAIN, NONE, OP, USER, Column, Table, distin
 _EVENTS = "NVTX_EVENTS"
 _RANGE_TYPES = (59, 60, 70, 71)  # push/pop and start/end, each also from a text file
 _DOMAIN_CREATED = 75
+# A global id packs the machine, the process and the thread into 16, 24 and 24 bits.
+PROCESS_BITS, _THREAD_BITS = (24, 24), (0, 24)
+THREAD_COLUMNS = {
+    "process": Number("globalTid", 0, "<i4", PROCESS_BITS),
+    "thread": Number("globalTid", 0, "<i4", _THREAD_BITS),
+}
 _OPEN = -(1 << 62)
 # PyTorch numbers every range that it makes: `aten::mm, seq = 7, op_id = 12, sizes = [...]`.
 _SEQUENCE = re.compile(rb", (?:seq|stashed seq) = \d[^\0]*")
@@ -22,17 +28,6 @@ _OP_NAME = re.compile(
     r"[\w:]+::[\w:]+(: .*)?|record_param_comms|detach_?|Python(DispatchMode|Subclass)"
     r"|Torch-Compiled Region.*|TorchDynamo .*|Pregraph bytecode|AOTDispatcher .*|## Call .*"
 )
-
-
-def process_of(ids: Column) -> Column:
-    """Return a part of global ids, which pack machine, process and thread in 16, 24 and 24 bits."""
-    processes: Column = (ids >> 24).astype("<i4") & 0xFFFFFF
-    return processes
-
-
-def split_thread(rows: Table) -> None:
-    rows["process"] = process_of(rows["thread"])
-    rows["thread"] = rows["thread"].astype("<i4") & 0xFFFFFF
 
 
 def strings(database: Database, ids: Column) -> dict[int, str]:
@@ -56,19 +51,17 @@ def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
             "start_ns": Number("start"),
             "end_ns": Number("end", _OPEN),
             "type": Number("eventType", dtype="<i4"),
-            "thread": Number("globalTid", 0),
-            "last_thread": Number("endGlobalTid", NONE),
+            **THREAD_COLUMNS,
+            "last_thread": Number("endGlobalTid", 0, "<i4", _THREAD_BITS),
             "domain": Number("domainId", 0, "<i4"),
-            "registered": Number("textId", NONE),
+            "registered": Number("textId", NONE, "<i4"),
         },
         ("text", number),
     )
     if not len(rows["start_ns"]):
         return {"start_ns": rows["start_ns"]}
     last_thread = rows.pop("last_thread")
-    crosses = (last_thread != NONE) & (last_thread != rows["thread"])
-    split_thread(rows)
-    rows["thread"][crosses] = NONE
+    rows["thread"][(last_thread != 0) & (last_thread != rows["thread"])] = NONE
     rows["text"][rows["text"] == NONE] = texts[""]
     registered = rows["registered"] != NONE
     ids = rows.pop("registered")[registered]

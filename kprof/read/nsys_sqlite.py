@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from kprof.errors import InputError
-from kprof.read.nsys_ranges import process_of, read_ranges, split_thread, strings
+from kprof.read.nsys_ranges import PROCESS_BITS, THREAD_COLUMNS, read_ranges, strings
 from kprof.read.sqlite_columns import Database, Number, opened
 from kprof.read.tracing import Names, Trace, assemble
 from kprof.records.timeline import (
@@ -32,7 +32,7 @@ _CORRELATION = {"correlation": Number("correlationId", NONE, "<i4")}
 _WORK = {
     **_SPAN,
     **_CORRELATION,
-    "process": Number("globalPid", 0),
+    "process": Number("globalPid", 0, "<i4", PROCESS_BITS),
     "device": Number("deviceId", dtype="<i4"),
     "stream": Number("streamId", dtype="<i4"),
 }
@@ -87,14 +87,14 @@ def read_nsys_sqlite(path: Path) -> Trace:
 
 
 def _read_work(database: Database, table: str, **numbers: Number) -> Table:
-    rows = database.read(table, _WORK | numbers)
-    rows["process"] = process_of(rows["process"])
-    return rows
+    return database.read(table, _WORK | numbers)
 
 
 def _kernels(database: Database, names: Names) -> Table:
     name = "demangledName" if "demangledName" in database.columns_of(_KERNELS) else "shortName"
-    rows = _read_work(database, _KERNELS, name=Number(name), node=Number("graphNodeId", 0))
+    rows = _read_work(
+        database, _KERNELS, name=Number(name, dtype="<i4"), node=Number("graphNodeId", 0)
+    )
     if (nodes := rows.pop("node")).any():
         # A node's id is its graph's in the upper half, and its place in the graph in the lower.
         rows["graph"] = np.where(nodes == 0, NONE, nodes >> 32)
@@ -145,9 +145,8 @@ def _graphs(database: Database, names: Names) -> Table:
 
 
 def _calls(database: Database, names: Names) -> Table:
-    numbers = {"thread": Number("globalTid", 0), "name": Number("nameId")}
+    numbers = THREAD_COLUMNS | {"name": Number("nameId", dtype="<i4")}
     rows = database.read(_CALLS, _SPAN | _CORRELATION | numbers)
-    split_thread(rows)
     texts = {id: _API_VERSION.sub("", text) for id, text in strings(database, rows["name"]).items()}
     rows["name"] = names.numbered(rows["name"], texts, "call")
     return rows

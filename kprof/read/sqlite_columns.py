@@ -29,6 +29,7 @@ class Number(NamedTuple):
     column: str
     null: int | None = None  # stands for a missing value or column. None: each row must have one
     dtype: str = "<i8"
+    bits: tuple[int, int] | None = None  # to keep only some: the lowest, and their count
 
 
 class _Chunk(NamedTuple):
@@ -130,8 +131,8 @@ class _ChunkReader:
         self._path, self._table, self._numbers = path, table, numbers
         self._positions = {name: at for at, name, *_ in layout}
         self._text = text if text in self._positions else None
-        self._held = [number for number in numbers if number.column in self._positions]
-        for column, null, _ in numbers:
+        self._held = {name: null for name, null, *_ in numbers if name in self._positions}
+        for column, null, *_ in numbers:
             if null is None and column not in self._positions:
                 raise damaged(path, f"{table} has no column `{column}`")
         # A primary key may be kept outside its row.
@@ -145,21 +146,24 @@ class _ChunkReader:
         except UnusualRowsError:
             values, has_text, texts = self._ask_sqlite(rows)
         known = dict(zip(self._held, values, strict=True))
-        columns = [known.get(number, _repeated(number.null, rows)) for number in self._numbers]
+        columns = []
+        for name, null, _, bits in self._numbers:
+            column = known[name] if name in known else np.full(len(rows), null)
+            columns.append(column >> bits[0] & (1 << bits[1]) - 1 if bits else column)
         return _Chunk(columns, has_text, texts)
 
     def _decode(self, rows: Rows) -> _Chunk:
         if not self._is_plain:
             raise UnusualRowsError
-        names = [*(number.column for number in self._held), *filter(None, [self._text])]
+        names = [*self._held, *filter(None, [self._text])]
         stored = rows.columns(len(self._positions), [self._positions[name] for name in names])
-        values = [stored[self._positions[name]].integers(null) for name, null, _ in self._held]
+        values = [stored[self._positions[name]].integers(null) for name, null in self._held.items()]
         if self._text:
             return _Chunk(values, *stored[self._positions[self._text]].texts())
         return _Chunk(values, np.zeros(len(rows), bool), b"")
 
     def _ask_sqlite(self, rows: Rows) -> _Chunk:
-        picked = ", ".join(number.column for number in self._held)
+        picked = ", ".join(self._held)
         with contextlib.closing(_connect(self._path)) as connection:
             query = f"SELECT {self._text or 'NULL'}, {picked} FROM {self._table} WHERE rowid"
             fetched = connection.execute(f"{query} BETWEEN ? AND ?", rows.id_range()).fetchall()
@@ -167,16 +171,12 @@ class _ChunkReader:
             raise ValueError("the rows are out of order")
         texts, *columns = zip(*fetched, strict=True)
         values = []
-        for (name, null, _), column in zip(self._held, columns, strict=True):
+        for (name, null), column in zip(self._held.items(), columns, strict=True):
             values.append(np.array([null if value is None else value for value in column]))
             if values[-1].dtype.kind != "i":
                 raise damaged(self._path, f"`{name}` in {self._table} is not always a whole number")
         joined = "".join(f"{text}\0" for text in texts if text is not None).encode()
         return _Chunk(values, np.array([text is not None for text in texts]), joined)
-
-
-def _repeated(value: int | None, rows: Rows) -> Column:
-    return np.broadcast_to(np.int64(value or 0), len(rows))
 
 
 def damaged(path: Path, why: str) -> InputError:

@@ -1,4 +1,4 @@
-"""Decode a table's pages in a SQLite file with numpy, six times as fast as SQLite hands rows out.
+"""Decode a table's pages in a SQLite file with numpy, as SQLite is slow to hand rows out.
 
 The layout is that of https://www.sqlite.org/fileformat.html. Only plain rows are decoded.
 """
@@ -6,6 +6,7 @@ The layout is that of https://www.sqlite.org/fileformat.html. Only plain rows ar
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +19,7 @@ _DEEPEST = 20
 _NULL, _REAL, _ZERO, _ONE, _FIRST_TEXT = 0, 7, 8, 9, 13  # types of values
 _MORE = 0x80  # in a byte of a variable-length number
 _SKIPPED_PAGES = 8  # reading these is quicker than seeking
+_WIDEST_BYTES = 128  # of the values that are fetched together
 _PADDING = 512  # after the last page, for reads of whole words and whole headers
 _BYTES = np.append([0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0], np.arange((1 << 14) - 12) // 2)  # by type
 Types = Any  # one type for all rows, or a column of them
@@ -51,7 +53,7 @@ class Pages:
                 cells, counts = _cells(data, starts, _INTERIOR)
                 # Each cell begins with a child's number, and the page's header ends with the last.
                 places = np.insert(cells, np.cumsum(counts), starts + 8)
-                level = _numbers(data, places, 4)
+                level = _numbers(data, places, ">u4")
                 if len(distinct(level)) < len(level):
                     break
         raise ValueError("its pages form no tree")
@@ -101,26 +103,32 @@ class Rows:
         if self._sizes.max() > self._longest_bytes or header_bytes.max() >= _MORE:
             raise UnusualRowsError
         types = self._types(count, header_bytes)
-        columns, places, shift = {}, self._starts + header_bytes, 0
-        stored = [at for at in wanted if np.any(_BYTES[types[at]])]
-        for at in range(max(stored, default=-1) + 1):
-            if at in stored:
-                places, shift = places + shift, 0
-                columns[at] = StoredColumn(self._data, types[at], places)
-            if np.ndim(types[at]):
-                places = places + _BYTES.take(types[at])
-            else:
+        columns = {at: StoredColumn(self._data, types[at], self._starts) for at in wanted}
+        stored = [at for at in wanted if np.any(_BYTES.take(types[at]))]
+        # Values at fixed distances from each other are fetched together, which costs as one does.
+        places, shift, last = self._starts + header_bytes, 0, max(stored, default=-1)
+        shifts: dict[int, int] = {}
+        for at in range(last + 1):
+            shifts |= {at: shift} if at in stored else {}
+            if at < last and not np.ndim(types[at]) and shift + _BYTES[types[at]] < _WIDEST_BYTES:
                 shift += int(_BYTES[types[at]])
-        if (places + shift - self._starts > self._sizes).any():
+                continue
+            block = _block(self._data, places, max(shifts.values()) + 8) if shifts else None
+            for column, offset in shifts.items():
+                columns[column] = StoredColumn(self._data, types[column], places, block, offset)
+            places, shift, shifts = places + (_BYTES.take(types[at]) + shift), 0, {}
+        if (places - self._starts > self._sizes).any():
             raise ValueError("a row is shorter than its values")
-        return {at: columns.get(at) or StoredColumn(self._data, types[at], places) for at in wanted}
+        return columns
 
     def _types(self, count: int, header_bytes: Column) -> list[Types]:
         """Return each column's types. Most take one byte, so eight are read at a time."""
         types: list[Types] = []
-        for first in range(0, count, 8) if (header_bytes == count + 1).all() else ():
-            words = _words(self._data)[self._starts + (1 + first)]
-            table = words.view(np.uint8).reshape(-1, 8)
+        is_short = (header_bytes == count + 1).all()
+        headers = _block(self._data, self._starts + 1, -(-count // 8) * 8 if is_short else 1)
+        for first in range(0, count, 8) if is_short else ():
+            table = headers[:, first : first + 8]
+            words = headers.view("<i8")[:, first // 8]
             differ = int(np.bitwise_or.reduce(words ^ words[0])).to_bytes(8, "little", signed=True)
             if any((differ[at] | table[0, at]) & _MORE for at in range(min(8, count - first))):
                 break
@@ -136,28 +144,38 @@ class Rows:
         return types
 
 
+@dataclass(frozen=True)
 class StoredColumn:
-    def __init__(self, data: Column, types: Types, places: Column) -> None:
-        self._data, self._types, self._places = data, types, places
+    data: Column
+    types: Types
+    places: Column  # in `data`, of each value less `offset`
+    block: Column | None = None  # the bytes from each of those places on
+    offset: int = 0
 
     def integers(self, null: int | None) -> Column:
         """Return the values, with `null` for each that is missing."""
-        types, low, high = self._types, np.min(self._types), np.max(self._types)
+        types, low, high = self.types, np.min(self.types), np.max(self.types)
         if high > _ONE or np.any(types == _REAL) or (low == _NULL and null is None):
             raise UnusualRowsError
         if low == high and not _BYTES[low]:
             value = np.int64(null or 0) if low == _NULL else np.int64(low) - _ZERO
-            return np.broadcast_to(value, self._places.shape)
-        values = _numbers(self._data, self._places, _BYTES.take(types))
+            return np.broadcast_to(value, self.places.shape)
+        if self.block is None:
+            values = np.zeros(len(self.places), np.int64)
+        else:
+            strides = self.block.strides[:1]
+            words = np.ndarray(len(self.places), ">i8", self.block, self.offset, strides)
+            values = words.astype(np.int64)
+            values >>= 64 - 8 * _BYTES.take(types)
         if low == _NULL:
-            values[types == _NULL] = null
+            values[types == _NULL] = null or 0
         if high >= _ZERO:
             np.copyto(values, types == _ONE, where=types >= _ZERO)
         return values
 
     def texts(self) -> tuple[Column, bytes]:
         """Return which rows have a text, and those texts with a zero byte after each."""
-        types = np.broadcast_to(self._types, self._places.shape)
+        types = np.broadcast_to(self.types, self.places.shape)
         has_text = types != _NULL
         if not len(types := types[has_text]):
             return has_text, b""
@@ -167,9 +185,9 @@ class StoredColumn:
         ends = np.cumsum(sizes)
         # Each byte follows the one before it in the page, but for the first of each text.
         steps = np.ones(ends[-1], np.int32)
-        places = self._places[has_text]
+        places = self.places[has_text] + self.offset
         steps[ends - sizes] = places - np.append(0, (places + sizes - 1)[:-1])
-        joined = self._data.take(np.cumsum(steps, dtype=np.int32))
+        joined = self.data.take(np.cumsum(steps, dtype=np.int32))
         joined[ends - 1] = 0
         return has_text, joined.tobytes()
 
@@ -178,22 +196,21 @@ def _cells(data: Column, starts: Column, kind: int) -> tuple[Column, Column]:
     """Return where each cell of these pages begins, and how many each page has."""
     if (data[starts] != kind).any():
         raise ValueError("a table has a page of another kind")
-    counts = _numbers(data, starts + 3, 2) & 0xFFFF
+    counts = _numbers(data, starts + 3, ">u2")
     lists = (starts + (12 if kind == _INTERIOR else 8)) // 2 - (np.cumsum(counts) - counts)
     pointers = data.view(">u2").take(np.repeat(lists, counts) + np.arange(counts.sum()))
     return np.repeat(starts, counts) + pointers, counts
 
 
-def _words(data: Column) -> Column:
-    """Return a view with the eight bytes that begin at each place."""
-    return np.ndarray(len(data) - 7, "<i8", data, strides=(1,))
+def _block(data: Column, places: Column, width: int) -> Column:
+    """Return a row of bytes for each place."""
+    windows = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
+    block: Column = windows[places].view(np.uint8).reshape(-1, width)
+    return block
 
 
-def _numbers(data: Column, places: Column, sizes: Column | int) -> Column:
-    """Return signed big-endian numbers of these sizes in bytes."""
-    values: Column = _words(data)[places].byteswap(inplace=True)
-    values >>= 64 - 8 * sizes
-    return values
+def _numbers(data: Column, places: Column, dtype: str) -> Column:
+    return _block(data, places, np.dtype(dtype).itemsize).view(dtype)[:, 0].astype(np.int64)
 
 
 def _varints(data: Column, places: Column) -> tuple[Column, Column]:
