@@ -91,7 +91,8 @@ def measured(names: Sequence[str]) -> None:
         try:
             peer = _cold(_MODULE, "--autotune", name)
         except subprocess.TimeoutExpired:
-            print(f"{name}: the autotuner did not end within {_PEER_LIMIT_S:.0f} s", flush=True)
+            what = f"{name}, the whole command, beside an autotuner that was stopped"
+            report(what, ours[name].whole_s, _PEER_LIMIT_S, 0.2)
         else:
             report(f"{name}, the whole command", ours[name].whole_s, peer.whole_s, 0.2)
             report(f"{name}, the search alone", ours[name].search_s, peer.search_s, 0.2)

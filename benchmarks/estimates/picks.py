@@ -1,6 +1,6 @@
 """`kprof tune` and `kprof explain` with no GPU, on the corpus's later and last kernels.
 
-    python -m benchmarks.estimates.picks best [PATTERN]    the pick, over the fastest on an H100
+    python -m benchmarks.estimates.picks best [PATTERN]    the pick, over the fastest on an H200
     python -m benchmarks.estimates.picks warned [PATTERN]  a 2x that tune finds and explain does not
 
 PATTERN picks kernels by their names, or by their set: `later` or `last`.
@@ -20,7 +20,8 @@ from benchmarks.estimates.corpus import CASES, LAST, LATER
 from benchmarks.ratios import report
 from kprof.records.gpus import WARP_THREADS
 
-_TARGET: dict[str, Any] = {"module": __package__ + ".corpus", "arch": "h100"}
+_GPU = "h200"  # on which these kernels were timed
+_TARGET: dict[str, Any] = {"module": __package__ + ".corpus", "arch": _GPU}
 _LARGE_GAIN = 2
 
 
@@ -45,27 +46,29 @@ def best(pattern: str = "") -> None:
 
 def warned(pattern: str = "") -> None:
     """The launches are each kernel's slowest, and the fastest that is over 2x from its best."""
-    found = missed = 0
+    launches = said = missed = 0
     for _, times in _times(pattern):
         slow = [name for name in times if times[name] > _LARGE_GAIN * min(times.values())]
         slow.sort(key=times.__getitem__)
         for name in dict.fromkeys(slow[:1] + slow[-1:]):
+            launches += 1
             with tempfile.TemporaryDirectory() as out:
-                (tuning,) = kprof.tune(args=[name], out=out, **_TARGET).tunings
                 findings = kprof.explain(args=[name], out=out, **_TARGET).findings
+                gain = max((f.speedup or 0 for f in findings if f.level == "warning"), default=0)
+                if gain >= _LARGE_GAIN:
+                    said += 1
+                    print(f"{name}: explain {gain:.2f}x", flush=True)
+                    continue
+                (tuning,) = kprof.tune(args=[name], out=out, **_TARGET).tunings
             gain = (tuning.before_ns or 1) / (tuning.best_ns or 1)
-            said = max((f.speedup or 0 for f in findings if f.level == "warning"), default=0)
-            found += gain >= _LARGE_GAIN
-            missed += gain >= _LARGE_GAIN > said
-            print(f"{name}: tune {gain:.2f}x, explain {said:.2f}x", flush=True)
-    print(
-        f"explain has no warning of 2x for {missed} of the {found} launches where tune finds that"
-    )
+            missed += gain >= _LARGE_GAIN
+            print(f"{name}: no warning of 2x, tune {gain:.2f}x", flush=True)
+    print(f"Of {launches} launches explain warns of 2x for {said}. tune finds 2x in {missed} more.")
 
 
 def _times(pattern: str) -> Iterator[tuple[str, dict[str, float]]]:
     by_kernel: dict[str, dict[str, float]] = defaultdict(dict)
-    for name, ns in recorded_ns("h100").items():
+    for name, ns in recorded_ns(_GPU).items():
         if (name in LATER or name in LAST) and re.search(
             pattern, f"{CASES[name].function} {_set_of(name)}"
         ):

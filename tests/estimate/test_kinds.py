@@ -88,6 +88,11 @@ def test_lines_that_leave_the_l2_half_used_are_moved_again(parts):
     assert all(t.dram_bytes > 4 * t.distinct_bytes for t in parts("long_runs").tensors)
 
 
+def test_a_floats_maximum_is_one_atomic_for_each_block(parts):
+    atomics = [access for access in parts("largest").accesses if access.kind == "atomic"]
+    assert [access.requests * access.lanes for access in atomics] == [N // 1024]
+
+
 def test_specialised_warps_do_the_whole_product(builds):
     peak_flops_per_ns = 1_070_000
     floor_ns = builds["specialised"].estimate.floor_ns

@@ -182,7 +182,9 @@ def _ends_in_atomics(flow: ControlFlow, reduction: Operation, kind: str | None) 
     atomics = [op for op in users if op.name in ATOMICS]
     if kind != "sum":
         # A float's maximum is two integer atomics, chosen by its sign.
-        is_alike = all("add" not in op.text.partition(",")[0] for op in atomics)
+        names = {op.text.partition(",")[0].strip() for op in atomics}
+        kinds = {name.lstrip("u") for name in names & {"max", "min"} or names}
+        is_alike = kinds == {kind} if kind else not any("add" in name for name in names)
         return bool(atomics) and is_alike and not any(op.name.startswith(STORES) for op in users)
     ends = [op for op in _users(module, parts) if parts.isdisjoint(op.results)]
     adds_constant = any(

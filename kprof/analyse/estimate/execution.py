@@ -106,6 +106,9 @@ class BlockRunner:
         self._maps = TensorMaps(arguments, registers)
         self._waiting: dict[int, Mask] = {}
         self._compared: dict[str, list[tuple[Values, Values, str]]] = {}  # by predicate
+        self._at_most: dict[
+            str, Mask
+        ] = {}  # by guessed predicate, what its known parts let through
         self._tests: dict[LoopNest, Gaps] = {}  # of the loops that are running
         self._statements = 0
         self._result = Execution()
@@ -170,6 +173,10 @@ class BlockRunner:
             guard = registers.guard(statement.predicate) if statement.predicate else None
             active = visit.threads if guard is None else visit.threads & guard
             if is_access(statement.opcode):
+                if guard is None and statement.predicate in self._at_most:
+                    active = active & self._at_most[statement.predicate]
+                if guard is None and program.is_other_sign(at):
+                    continue
                 self._access(at, visit, active, not statement.predicate or guard is not None)
             elif statement.opcode.startswith("tensormap"):
                 self._maps.set_up(statement)
@@ -196,6 +203,7 @@ class BlockRunner:
             registers.values[name] = value if active is None else np.where(active, value, old)
             registers.guessed.discard(name)
             return
+        self._bound_mask(name, opcode, operands)
         registers.execute(statement, active)
         if name not in registers.values:
             if opcode.startswith("ld.param") and "+" in operands and opcode.endswith("64"):
@@ -212,6 +220,18 @@ class BlockRunner:
         elif opcode.endswith(".pred"):
             read = (self._compared.get(word.strip(), ()) for word in operands.split(","))
             self._compared[name] = [test for tests in read for test in tests][:8]
+
+    def _bound_mask(self, name: str, opcode: str, operands: str) -> None:
+        """Keep what is known of a mask that also depends on a value from memory."""
+        bounds: list[Mask] = []
+        for part in map(str.strip, operands.split(",")) if opcode == "and.pred" else ():
+            known = self._registers.guard(part)
+            if (bound := self._at_most.get(part) if known is None else known) is not None:
+                bounds.append(bound)
+        if bounds:
+            self._at_most[name] = bounds[0] & bounds[-1]
+        elif self._at_most:
+            self._at_most.pop(name, None)
 
     def _access(self, at: int, visit: Visit, active: Mask, is_known: bool) -> None:
         registers, statement = self._registers, self._program.statements[at]

@@ -108,6 +108,7 @@ def traffic_of(footprints: list[TensorFootprint], caches: Caches, scale: float) 
             traffic.written_bytes += dram + lone * (lone_write_bytes - SECTOR_BYTES)
             # The L2 must read what it changes only in part.
             in_part = footprint.kind == "atomic" or footprint.useful < 0.9 * footprint.launch
+            in_part |= footprint.guessed and footprint.is_strided
             if in_part and footprint.operations[0].tensor not in loaded:
                 traffic.read_bytes += dram + lone * (lone_read_bytes - SECTOR_BYTES)
         traffic.moved[footprint] = l2_bytes * blocks, dram

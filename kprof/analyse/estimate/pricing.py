@@ -113,9 +113,9 @@ class Pricing:
             cycles = max(operation.wavefronts / 4, operation.lines / gpu.L1_LINES_PER_CYCLE / 2)
             port = port * width_bytes(instruction.opcode) / 16
         elif instruction.name == "LDGSTS":
-            cycles = max(
-                operation.lines, operation.sectors / _SECTORS_IN_LINE, operation.target_wavefronts
-            )
+            # Each pass beyond the first that its writes need comes on top of its reads.
+            cycles = max(operation.lines, operation.sectors / _SECTORS_IN_LINE)
+            cycles += max(operation.target_wavefronts - operation.warps, 0)
         pipes = (("l1", cycles * operation.share), ("port", port))
         return InstructionCost(pipes, service.miss_ns * self.caches.rates.clock_ghz)
 

@@ -25,6 +25,7 @@ _ACCESS = re.compile(
 _SET_UP = ("tensormap.", "tcgen05.mma")
 _UNMODELLED = {"tex": "reads textures", "suld": "reads surfaces", "sust": "writes surfaces"}
 _TWO_OVER_PI = "-1560706194"  # its first 32 bits, where the table of them was inlined
+_EXTREME = re.compile(r"atom\..*\.(?:min|max)\.u32")
 _LOOP_WEIGHT = 100
 RARE_CALL = re.compile(r"__assertfail|vprintf|slowpath")
 _POLL = re.compile(
@@ -126,6 +127,17 @@ class PtxProgram:
         # Triton hands an atomic's result to the block's other threads in shared memory.
         others = (opcode for opcode in opcodes if is_access(opcode) and ".shared" not in opcode)
         return any(map(_POLL.match, opcodes)) and all(map(_POLL.match, others))
+
+    def is_other_sign(self, at: int) -> bool:
+        """Whether it is the second of a float maximum's two atomics, one for each sign."""
+        own = self.statements[at]
+        if not (own.predicate and _EXTREME.fullmatch(own.opcode)):
+            return False
+        earlier = (s for s in self.statements[self.block_of[at] : at] if s.opcode.endswith(".s32"))
+        place = _PLACE.findall(own.operands)
+        return any(
+            s.opcode.startswith("atom.") and _PLACE.findall(s.operands) == place for s in earlier
+        )
 
     def longer_side(self, loop: LoopNest, first: int, second: int) -> int:
         """The way out of a branch that has more code to itself. A loop counts for many steps."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 import operator
+import re
 from collections import defaultdict
 from dataclasses import dataclass, field
 
@@ -114,7 +115,8 @@ def _add_access(
     else:
         pointers, mask = values.of(op.operands[0], op.loops), TileValues.scalar(1)
         if mask_at is not None and len(op.operands) > mask_at:
-            mask = values.of(op.operands[mask_at], op.loops)
+            given = _without_sign_test(flow, op, op.operands[mask_at])
+            mask = values.of(given, op.loops) if given else mask
     pointers, mask, width = pointers.take(steps), mask.take(steps), pointee_bytes(op.text)
     bases = np.broadcast_to(pointers.bases, len(steps))
     spaces = bases + (1 << SPACE_BITS - 1) >> SPACE_BITS
@@ -139,6 +141,17 @@ def _add_access(
         footprint.pieces.append((tile, distinct(starts)))
         if kind != "load":
             footprint.writers.append((starts + tile.starts[0], programs[own]))
+
+
+def _without_sign_test(flow: ControlFlow, access: Operation, mask: str) -> str | None:
+    """A float's `atomic_max` is an atomic for each sign. Give the mask that it was called with."""
+    if access.name != "tt.atomic_rmw" or not re.match(r" ?u?(max|min),", access.text):
+        return mask
+    made, module = flow.definitions.get(mask), flow.module
+    parts = made.operands if made and made.name == "arith.andi" else [mask]
+    floats = {op.results[0] for op in module.ops if op.name == "tt.bitcast"} & {access.operands[1]}
+    own = [part for part in parts if floats.isdisjoint(module.sources([part]))]
+    return mask if len(own) == len(parts) else next(iter(own), None)
 
 
 def _descriptor_tile(

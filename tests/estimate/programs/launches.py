@@ -22,6 +22,11 @@ def histogram(values, bins):
 
 
 @triton.jit
+def largest(values, out):
+    tl.atomic_max(out, tl.max(tl.load(values + tl.program_id(0) * 1024 + tl.arange(0, 1024))))
+
+
+@triton.jit
 def specialised(a, b, out, n):
     a = tl.make_tensor_descriptor(a, [n, n], [n, 1], [128, 64])
     b = tl.make_tensor_descriptor(b, [n, n], [n, 1], [64, 64])
@@ -68,6 +73,7 @@ launch("locked_add", 1024, index, x, threads=1)
 views = (TensorDescriptor(t, [128, 2048, 64], [2048 * 64, 64, 1], [1, 32, 64]) for t in (x, y))
 described[64, 128](*views)
 histogram[(N // 1024,)](index, empty(16, torch.int32))
+largest[(N // 1024,)](x, y[:1])
 triton.set_allocator(lambda size, *_: empty(size, torch.int8))
 specialised[32, 64](*(empty(N, torch.float16) for _ in range(3)), 4096)
 

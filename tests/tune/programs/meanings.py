@@ -71,6 +71,16 @@ def bad_rand(x, o, n, B: tl.constexpr):
 
 
 @triton.jit
+def good_largest(x, o, n, B: tl.constexpr):
+    tl.atomic_max(o, tl.max(tl.load(x + tl.program_id(0) * B + tl.arange(0, B))))
+
+
+@triton.jit
+def bad_least_largest(x, o, n, B: tl.constexpr):
+    tl.atomic_min(o, tl.max(tl.load(x + tl.program_id(0) * B + tl.arange(0, B))))
+
+
+@triton.jit
 def bad_cumsum(x, o, n, B: tl.constexpr):
     at = tl.program_id(0) * B + tl.arange(0, B)
     tl.store(o + at, tl.cumsum(tl.load(x + at), 0))
@@ -247,6 +257,8 @@ BLOCKS = (
     bad_half_mask,
     good_dropout,
     good_atomic,
+    good_largest,
+    bad_least_largest,
     good_histogram,
 )
 q, k, out = (torch.randn(1024, 32, device="cuda", dtype=torch.float16) for _ in range(3))
