@@ -40,7 +40,7 @@ def _first_step(name: str, summary: str, teaches: str | None = None) -> Variant:
     )
 
 
-_TUNED = _triton("tuned", "tuned:gemm", "persistent on Hopper, else tiled; the tile by its size")
+_TUNED = _triton("tuned", "tuned:gemm", "the kernel, tile and split of k that suit the shape")
 _TILED = _triton("tiled", "tiled:tiled", "pipelined tiles in grouped order")
 _CUDA = _cuda("cuda", "gemm", "tensor cores (wgmma on Hopper); register-blocked for fp32")
 _CUBLAS = Variant("torch", "torch:matmul", kind="torch", summary="cuBLAS")

@@ -9,7 +9,7 @@ import torch
 
 from ..checks import check_inputs, require
 from ..device import capability
-from . import persistent, tiled
+from . import hopper, persistent, tiled
 from .operands import Product, product, vector
 from .padding import padded, row_alignment
 from .tiles import choose_tile
@@ -56,6 +56,8 @@ def gemm_int8(
 
 
 def launch(p: Product, **config: int) -> torch.Tensor:
+    if hopper.suits(p) and hopper.launch(p, **config) is not None:
+        return p.c
     work = math.prod(p.sizes)
     # The copy engine also takes sizes that are multiples of 8, where pointers need 16.
     gains = work >= _LARGE or (work >= _SMALL and not p.loads_vectors)

@@ -44,7 +44,10 @@ def copy_tile(instruction: PtxInstruction, group: ThreadGroup) -> None:
         corner, tap = corners[at].astype(I64), [int(offset[at]) for offset in taps]
         rows = _run(tensor, corner, tap) if tap else _rows(tensor, corner)
         width, addresses, inside = _pieces(tensor, corner[0], rows)
-        places = tiles[at] + np.arange(len(addresses)) * width
+        row_bytes = int(tensor["box"][0]) * int(tensor["element_bytes"])
+        rows, within = np.divmod(np.arange(len(addresses)) * width, row_bytes)
+        # A row that is shorter than the swizzle still takes all of its bytes.
+        places = tiles[at] + rows * max(row_bytes, int(tensor["swizzle_bytes"])) + within
         places ^= (places >> 7 & max(int(tensor["swizzle_bytes"]) // _CHUNK_BYTES - 1, 0)) << 4
         lanes, kind = lane.repeat(len(places)), np.dtype(f"u{tensor['element_bytes']}")
         count, sizes[at] = width // kind.itemsize, len(places) * width

@@ -80,6 +80,8 @@ def function_of(opcode: str, as_meant: bool) -> Function | None:
             return lambda a, b: getattr(np, f"{name}imum")(own(a), own(b))
         case "abs", _:
             return lambda a: abs(own(a))
+        case "clz", "b32":
+            return lambda a: 32 - np.frexp(own(a))[1].astype(np.int64)
         case "rem", _:
             return lambda a, b: np.fmod(own(a), own(b))
         case "div", _:

@@ -1,0 +1,128 @@
+"""Launch the warp-specialised CUDA kernel, which runs 16-bit products on sm_90."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import torch
+
+from kprof.worker.cuda.kernel import CudaKernel
+from kprof.worker.cuda.tensor_map import TensorMap
+
+from ..device import CUDA_SOURCES, sm_count
+from ..sizes import cdiv
+from .operands import Product, strides
+from .parts import add_parts
+from .schedule import STEP, Operand, Problem, Schedule
+
+_KERNEL = CudaKernel(CUDA_SOURCES / "gemm_specialised.cu", "gemm_specialised")
+_ACTIVATIONS = (None, "relu", "gelu")
+_STORE_COSTS, _UNALIGNED_STORE_COST = {None: 1.0, "relu": 1.2, "gelu": 2.5}, 2.0
+_UNUSED_MAP = bytes(128)
+_EVICT_NORMAL, _EVICT_FIRST = 0x1000 << 48, 0x12F0 << 48  # as `createpolicy` encodes them
+_STREAMED_ELEMENTS = 1 << 22
+
+Map = TensorMap | bytes
+
+
+def problem_of(p: Product) -> Problem:
+    """Describe a product, not swapped. TMA cannot load an operand with an alignment under 16."""
+    batch, m, n, k = p.sizes
+    (a_matrix, a_row, a_col), (b_matrix, b_row, b_col) = strides(p.a), strides(p.b)
+    x = _operand(p.a.data_ptr() % 128, m, k, a_matrix * (batch > 1), a_row, a_col)
+    y = _operand(p.b.data_ptr() % 128, n, k, b_matrix * (batch > 1), b_col, b_row)
+    store_cost = _STORE_COSTS[p.activation] + _UNALIGNED_STORE_COST * (n % 8 > 0)
+    return Problem(batch, x, y, k, False, store_cost)
+
+
+@functools.lru_cache(maxsize=4096)
+def _operand(address: int, rows: int, k: int, matrix: int, row: int, col: int) -> Operand:
+    def alignment(lines: int, between: int, within: int) -> int:
+        if within != 1 or (lines > 1 and between == 0):
+            return 0
+        return math.gcd(128, address, 2 * matrix, 2 * between * (lines > 1))
+
+    along_k, across_k = alignment(rows, row, col), alignment(k, col, row)
+    return Operand(rows, across_k > along_k, max(along_k, across_k), matrix > 0)
+
+
+def launch(p: Product, schedule: Schedule) -> torch.Tensor:
+    problem, (cluster_m, cluster_n, cluster_k) = schedule.problem, schedule.cluster
+    a, b, c = (x if x.ndim == 3 else x.unsqueeze(0) for x in (p.a, p.b, p.c))
+    x, y = (b.mT, a) if problem.swapped else (a, b.mT)
+    x_maps = _slices(x, problem.x, schedule.height, cluster_n)
+    y_maps = _slices(y, problem.y, schedule.width, cluster_m)
+    aligned, partial = c.shape[2] % 8 == 0, schedule.parts > 1
+    c_maps = _chunks(c, schedule) if aligned and schedule.splits == 1 else (_UNUSED_MAP,) * 2
+    out = c.new_empty((schedule.parts, *c.shape), dtype=torch.float32) if partial else c
+    bias, activation = (None, None) if partial else (p.bias, p.activation)
+    blocks, shared_bytes, buffers, work = _work(schedule, sm_count(c))
+    _KERNEL[blocks](
+        *x_maps, *y_maps, *c_maps, out, bias, *work,
+        threads=128 * schedule.groups + 128, shared_bytes=shared_bytes,
+        BLOCK_M=schedule.height, BLOCK_N=schedule.width, GROUPS=schedule.groups,
+        PINGPONG=int(schedule.pingpong), CLUSTER_M=cluster_m, CLUSTER_N=cluster_n,
+        CLUSTER_K=cluster_k, PARTIAL=int(partial), BUFFERS=buffers,
+        SWAPPED=int(problem.swapped), X_TRANSPOSED=int(problem.x.transposed),
+        Y_TRANSPOSED=int(problem.y.transposed), ALIGNED=int(aligned),
+        BF16=int(c.dtype == torch.bfloat16), BIAS=int(bias is not None),
+        ACTIVATION=_ACTIVATIONS.index(activation),
+    )  # fmt: skip
+    if partial:
+        add_parts(p, out)
+    return p.c
+
+
+def _slices(x: torch.Tensor, operand: Operand, rows: int, sharers: int) -> tuple[Map, Map]:
+    """Describe a block's share of a slice, and the share that the last row cuts short."""
+    x = x if operand.is_batch or x.shape[0] == 1 else x[:1]
+    inside = (operand.rows - 1) % rows + 1  # of the last tile
+    if operand.transposed:
+        x, cut = x.mT, cdiv(inside % 64, 8) * 8
+        whole, short = (1, STEP // sharers, 64), (1, STEP // sharers, cut)
+    else:
+        share = cdiv(rows, 8 * sharers) * 8
+        cut = inside - min(inside // share * share, rows - share)
+        whole, short = (1, share, STEP), (1, cut, STEP)
+    return TensorMap(x, whole), TensorMap(x, short if cut else whole)
+
+
+def _chunks(c: torch.Tensor, schedule: Schedule) -> tuple[Map, Map]:
+    """Describe the squares in which a tile is stored, and the rest of its width."""
+    whole = TensorMap(c, (1, 64, 64)) if schedule.width >= 64 else _UNUSED_MAP
+    if not (rest := schedule.width % 64):
+        return whole, _UNUSED_MAP
+    if schedule.problem.swapped:
+        return whole, TensorMap(c, (1, rest, 64))
+    return whole, TensorMap(c, (1, 64, rest), swizzle_bytes=0)
+
+
+@functools.lru_cache(maxsize=4096)
+def _work(schedule: Schedule, sms: int) -> tuple[int, int, int, tuple[int, ...]]:
+    """Return the blocks, their shared bytes and buffers, and the kernel's `Work`."""
+    (batch, x, y, k, swapped, _), (down, across) = schedule.problem, schedule.units
+    units, size, band = batch * down * across, math.prod(schedule.cluster), schedule.band
+    resident = sms * schedule.resident // size
+    clusters = units * schedule.parts if schedule.splits > 1 else min(units, resident)
+    divisors = (units, down * across, band * across, band, down % band or band)
+    m, n = (y.rows, x.rows) if swapped else (x.rows, y.rows)
+    work = (
+        *(field for divisor in divisors for field in (divisor, _factor(divisor))),
+        *(down // band, across, *divmod(cdiv(k, STEP), schedule.splits)),
+        *(int(x.is_batch), int(y.is_batch), schedule.stages, batch, m, n),
+        *(_policy(x, batch, k, across), _policy(y, batch, k, down)),
+    )
+    return clusters * size, schedule.shared_bytes, schedule.buffers, work
+
+
+def _policy(x: Operand, batch: int, k: int, readers: int) -> int:
+    """A large operand whose lines are each read once should not push the other out of L2."""
+    is_read_once = readers == 1 and (x.is_batch or batch == 1) and x.alignment == 128
+    is_large = batch * x.rows * k >= _STREAMED_ELEMENTS
+    return _EVICT_FIRST if is_read_once and is_large else _EVICT_NORMAL
+
+
+def _factor(divisor: int) -> int:
+    """Return what a `Divisor` multiplies by. Its top bit is set, so it is passed as negative."""
+    return cdiv(1 << 31 + (divisor - 1).bit_length(), divisor) - (1 << 32)
