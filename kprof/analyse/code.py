@@ -42,6 +42,18 @@ def code_of(capture: Capture, build: Build) -> Code:
     return code
 
 
+def calling_lines(capture: Capture, build: Build) -> dict[Location, str]:
+    """Return the model's lines that were fused into a build, or else the line that launched it.
+
+    Each has its text, if the capture holds the file.
+    """
+    texts = {}
+    for at in build.origins or filter(None, [build.launched_at]):
+        lines = (capture.source(at.file) or "").split("\n")
+        texts[at] = "".join(lines[at.line - 1 : at.line]).strip()
+    return texts
+
+
 def code_at(root: Path, build: Build) -> Code:
     """Give the stages of a build that is in no capture yet. Its files are below `root`."""
     files = build.files

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from kprof.analyse.code import code_of
+from kprof.analyse.code import calling_lines, code_of
 from kprof.analyse.facts import is_decoded
 from kprof.analyse.line_results import LineResults, line_results
 from kprof.analyse.listing import Listing
@@ -122,18 +122,6 @@ def link(
     for listing in (*linked.sources.values(), *linked.compiled.values()):
         listing.hot = _hot(listing, linked)
     return linked
-
-
-def calling_lines(capture: Capture, build: Build) -> dict[Location, str]:
-    """Return the model's lines that were fused into a build, or else the line that launched it.
-
-    Each has its text, if the capture holds the file.
-    """
-    texts = {}
-    for at in build.origins or filter(None, [build.launched_at]):
-        lines = (capture.source(at.file) or "").split("\n")
-        texts[at] = "".join(lines[at.line - 1 : at.line]).strip()
-    return texts
 
 
 def _profiled_row(sampled: InstructionSamples) -> Row:

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from kprof.analyse.code import code_of
-from kprof.analyse.links import calling_lines
+from kprof.analyse.code import calling_lines, code_of
 from kprof.capture.capture import Capture
 from kprof.records.build import Build, Location
 from kprof.records.code import Access, Buffer, Facts, StackUse
