@@ -62,7 +62,8 @@ def plan(
     many = programs >= 16 * sm_count(x)
     tile = 1024
     if ragged and not peel:
-        usual_block, usual_warps = width, 4
+        # Several warps would each take a part of a wide row, and add up through shared memory.
+        usual_block, usual_warps = width, 1 if op == "sum" and width > 32 * align else 4
     elif width <= 1024 and op == "sum" and not ragged:
         usual_block, usual_warps, tile = width, 2, 2048
     elif width <= 1024 or (op != "sum" and many and width <= 8192):

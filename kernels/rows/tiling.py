@@ -46,7 +46,7 @@ def choose_tile(
     vector, width = 16 // size if peel else min(align, 16 // size), body_width(cols, peel)
     threads = _row_threads(rows / sms, width, vector, size)
 
-    tile_rows = 1 if peel else max(64 // threads, 1)
+    tile_rows = max(32 // threads, 1)
     while tile_rows * cols < _PROGRAM_ELEMENTS and rows > 4 * sms * tile_rows:
         tile_rows *= 2
     warps = min(tile_rows * threads // 32, max(8, threads // 32))
@@ -57,12 +57,17 @@ def choose_tile(
 def _row_threads(rows_per_sm: float, width: int, vector: int, element_bytes: int) -> int:
     """Few threads need few shuffles, and each has many bytes in flight. Many finish sooner."""
     is_small = rows_per_sm * width <= 8192
-    most = 16 if is_small or element_bytes == 4 else min(_THREAD_ELEMENTS, 24 * vector)
+    most = 16 if is_small else min(_THREAD_ELEMENTS, 24 * vector)
     threads = next_power_of_2(cdiv(width, most))
     if threads > 512:
         return clamp(next_power_of_2(cdiv(width, _THREAD_ELEMENTS)), 512, 1024)
     if rows_per_sm <= 4:
         return max(threads, min(next_power_of_2(width // vector), 32))
-    # Accesses coalesce if a chunk has 64 bytes of each row. Narrower rows share their sectors.
-    narrow = next_power_of_2(cdiv(width, 6 if vector == 1 else 15))
-    return max(threads, min(64 // (element_bytes * vector), narrow))
+    if threads in (16, 32) and vector == 8 and not is_small and cdiv(width, 4 * threads) % 2:
+        return threads // 2  # the last chunk would be half empty
+    # Accesses coalesce if a chunk has 64 bytes of each row. With fewer, each chunk touches every
+    # cache line of the tile, so a thread gets few of them: six of 2 bytes, down to three of 16.
+    vector_bytes = vector * element_bytes
+    thread_bytes = 12 * (vector_bytes.bit_length() - 1)
+    narrow = next_power_of_2(cdiv(width * element_bytes, thread_bytes))
+    return max(threads, min(64 // vector_bytes, narrow))

@@ -121,8 +121,10 @@ def cumsum_rowwise(
         peel = should_peel(cols, stride) and align * x.element_size() < 16
         # A narrow row goes to one warp, whose scan needs no barrier.
         block = BLOCK or min(next_power_of_2(body_width(cols, peel)), 4096 if cols > 1024 else 512)
-        tile_rows = ROWS or max(1, 512 // block)
-        warps = warps or clamp(tile_rows * block // 512, 1, 32)
+        # Many programs of 512 elements would take longer to start than to run.
+        tile = 1024 if block <= 256 and align >= 4 and rows > 128 * sm_count(x) else 512
+        tile_rows = ROWS or max(1, tile // block)
+        warps = warps or clamp(tile_rows * block // tile, 1, 32)
         cumsum_rows_kernel[(cdiv(rows, tile_rows),)](
             x, y, rows, cols, stride, block, tile_rows, peel, 1 if peel else align, num_warps=warps
         )

@@ -29,7 +29,9 @@ def test_a_row_ends_in_the_last_chunk_and_fits_the_registers():
             width = cols // 16 * 16 if tile.peel else cols
             assert tile.block - tile.chunk < width <= tile.block
             assert tile.block % tile.chunk == cols % tile.align == 0
-            assert 1 <= warps <= 32 and tile.block * tile.rows <= 32 * 32 * warps
+            assert 1 <= warps <= 32 and tile.block * tile.rows <= 32 * warps * (
+                56 if warps == 1 else 32
+            )
 
 
 @each_op
@@ -43,8 +45,12 @@ def test_widths_of_each_alignment(name, device):
 def test_many_rows_and_rows_too_wide_to_hold_their_weights(name, device):
     """Many rows get fewer threads each, and very narrow ones several rows to a thread."""
     sms = sm_count(torch.empty(0, device=device))
-    for shape in ((22 * sms + 1, 384), (5 * sms, 28), (1024 * sms + 1, 2), (2, 12280)):
+    for shape in ((22 * sms + 1, 440), (5 * sms, 28), (1024 * sms + 1, 2), (2, 12280)):
         check(name, shape, "fp16", device)
+
+
+def test_a_warp_scans_more_narrow_rows_when_there_are_many(device):
+    check("cumsum", (129 * sm_count(torch.empty(0, device=device)), 108), "fp16", device)
 
 
 @each_op
