@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 
 def cdiv(size: int, block: int) -> int:
     return -(-size // block)
@@ -13,3 +15,8 @@ def next_power_of_2(size: int) -> int:
 
 def clamp(value: int, low: int, high: int) -> int:
     return max(low, min(value, high))
+
+
+def soft_max(*times: float) -> float:
+    """Return a little more than the longest, as limits that are close do not overlap fully."""
+    return math.sqrt(math.hypot(*(time * time for time in times)))

@@ -9,7 +9,7 @@ import torch
 
 from ..checks import check_inputs, require
 from ..device import capability
-from . import hopper, persistent, tiled
+from . import fp32, hopper, persistent, tiled
 from .operands import Product, product, vector
 from .padding import padded, row_alignment
 from .tiles import choose_tile
@@ -56,6 +56,8 @@ def gemm_int8(
 
 
 def launch(p: Product, **config: int) -> torch.Tensor:
+    if not config and fp32.suits(p):
+        return fp32.launch(p)
     if hopper.suits(p) and hopper.launch(p, **config) is not None:
         return p.c
     work = math.prod(p.sizes)
