@@ -62,35 +62,6 @@ def conv_tma_kernel(
 
 @triton.jit
 @no_type_check
-def conv_tma_192(
-    x, weight, weight_extra, bias, y, y_extra, out_height, out_width, filters,
-    SLICES: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr,
-    PAD_Y: tl.constexpr, PAD_X: tl.constexpr,
-    BOX_I: tl.constexpr, BOX_H: tl.constexpr, BOX_W: tl.constexpr, BLOCK_K: tl.constexpr,
-):  # fmt: skip
-    """Up to 192 filters, as 128 and an extra 64, so that each box is fetched once and not thrice.
-
-    Two blocks share an SM, and one's products hide the other's stores.
-    """
-    BLOCK_M: tl.constexpr = BOX_I * BOX_H * BOX_W
-    counts = (tl.cdiv(out_height, BOX_H), tl.cdiv(out_width, BOX_W), 1)
-    image, top, left, _ = _locate(tl.program_id(0), counts, BOX_I, BOX_H, BOX_W, 192)
-    acc, extra = tl.zeros((128, BLOCK_M), tl.float32), tl.zeros((64, BLOCK_M), tl.float32)
-    for step in range(ROWS * COLS * SLICES):
-        tap, channel = step // SLICES, step % SLICES * BLOCK_K
-        box = x.load([image, top + tap // COLS - PAD_Y, left + tap % COLS - PAD_X, channel])
-        pixels = box.reshape(BLOCK_M, BLOCK_K).T
-        taps = weight.load([tap, 0, channel]).reshape(128, BLOCK_K)
-        more = weight_extra.load([tap, 128, channel]).reshape(64, BLOCK_K)
-        acc, extra = tl.dot(taps, pixels, acc), tl.dot(more, pixels, extra)
-
-    low, high = _biased(acc.T, bias, 0, filters), _biased(extra.T, bias, 128, filters)
-    y.store([image, top, left, 0], low.to(y.dtype).reshape(BOX_I, BOX_H, BOX_W, 128))
-    y_extra.store([image, top, left, 128], high.to(y.dtype).reshape(BOX_I, BOX_H, BOX_W, 64))
-
-
-@triton.jit
-@no_type_check
 def _biased(sums, bias, first, filters):
     if bias is not None:
         out_channel = first + tl.arange(0, sums.shape[1])[None, :]
@@ -143,15 +114,6 @@ def launch(
     y = c.y.permute(0, 2, 3, 1)
     y_described = can_describe(y) and filters % 8 == 0
     taps = weight.flatten(1, 2).transpose(0, 1)
-    if 128 < filters <= 192 and k == 32 and fills and y_described and not (BLOCK_M or BLOCK_N):
-        box = _box(128, batch, out_height, out_width)
-        conv_tma_192[(_count(box, batch, out_height, out_width),)](
-            describe(x, *box, k), describe(taps, 1, 128, k), describe(taps, 1, 64, k), c.bias,
-            describe(y, *box, 128), describe(y, *box, 64), out_height, out_width, filters,
-            cdiv(depth, k), rows, cols, *c.padding, *box, k,
-            num_warps=warps or 4, num_stages=stages or 4,
-        )  # fmt: skip
-        return c.y
     # A result in planes is stored along its rows, so they are kept as long as they can be.
     box = _box(m, batch if y_described else 1, out_height, out_width)
     tiles = _count(box, batch, out_height, out_width) * cdiv(filters, n)

@@ -105,15 +105,16 @@ def to_channels_last(
     tl.store(y, values, (pixel < pixels) & (channel < depth))
 
 
-def channels_last(x: torch.Tensor) -> torch.Tensor:
+def channels_last(x: torch.Tensor, unit: int = 16) -> torch.Tensor:
     """A contiguous (batch, height, width, depth): the channels, with zeros up to a multiple of 16.
 
     A filter's taps shift the pixels but not the channels, so only loads along channels stay
-    aligned. An input that is laid out so already is not copied.
+    aligned. An input that is laid out so already is not copied, and then needs only a multiple of
+    `unit` channels.
     """
     batch, channels, height, width = x.shape
     moved = x.permute(0, 2, 3, 1)
-    if channels % 16 == 0 and moved.is_contiguous() and x.data_ptr() % 16 == 0:
+    if channels % unit == 0 and moved.is_contiguous() and x.data_ptr() % 16 == 0:
         return moved
     x, pixels, depth = x.flatten(2), height * width, cdiv(channels, 16) * 16
     y = torch.empty((batch, height, width, depth), dtype=x.dtype, device=x.device)

@@ -11,7 +11,7 @@ _TILE = ("BLOCK_M", "BLOCK_N", "BLOCK_K")
 _SIDES = tuple(Param(name, power_of_two=True, minimum=16, maximum=256) for name in _TILE)
 # PyTorch lets cuDNN round fp32 to TF32 unless told not to, and these kernels follow its switch.
 _TF32 = 6e-3
-_TUNED = "an implicit matrix product; on Hopper, each tap is a shifted TMA box"
+_TUNED = "an implicit matrix product; on Hopper, CUDA C++ with TMA in im2col mode"
 
 
 def _channels_last(count: int, channels: int, height: int, width: int, scale: float = 1) -> Tensor:
@@ -82,6 +82,7 @@ CONV2D = Op(
     reference="torch.nn.functional:conv2d",
     variants=(
         _implicit_gemm("tuned", "conv2d", _TUNED),
+        _implicit_gemm("tma", "boxed", "in Triton; on Hopper, each tap is a shifted TMA box"),
         _implicit_gemm(
             "gather", "gathered", "a matrix product that gathers its rows by masked loads"
         ),

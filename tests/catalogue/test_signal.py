@@ -47,11 +47,9 @@ def test_conv2d_spreads_nan_and_infinity_as_far_as_its_filter(run):
 
 
 @placed("conv2d", "tuned")
-@pytest.mark.parametrize("biased", [False, True])
-def test_conv2d_with_one_tile_of_192_filters(run, biased, monkeypatch):
-    monkeypatch.setattr("kprof_kernels.signal.conv_tma.sm_count", lambda _: 1)
-    x, weight = LAYOUTS["channels-last"](run.random(3, 96, 9, 11)), run.random(168, 96, 2, 3)
-    arguments = (x, weight / 24, run.random(168) if biased else None, 1, (0, 1))
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_conv2d_with_one_tap(run, layout):
+    arguments = (LAYOUTS[layout](run.random(3, 21, 6, 8)), run.random(10, 21, 1, 1))
     run.assert_close(run(*arguments), expected(*arguments))
 
 

@@ -1,0 +1,76 @@
+"""Convolution of few channels, whose inner sum runs over taps and channels as one axis.
+
+Three channels fill neither a vector nor a slice of the tensor cores. Loading single elements
+wastes no products on padding, and needs no copy of either operand.
+"""
+
+from typing import no_type_check
+
+import torch
+import triton
+import triton.language as tl
+
+from ..device import sm_count
+from ..sizes import cdiv, clamp, next_power_of_2
+from .images import Convolution
+
+
+@triton.jit
+@no_type_check
+def conv_flat_kernel(
+    x, weight, bias, y, count, height, width, out_width, out_pixels, filters,
+    x_image, x_channel, x_row, x_col, y_image, y_channel, y_pixel,
+    CHANNELS: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr,
+    STRIDE_Y: tl.constexpr, STRIDE_X: tl.constexpr, PAD_Y: tl.constexpr, PAD_X: tl.constexpr,
+    BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
+):  # fmt: skip
+    DEPTH: tl.constexpr = ROWS * COLS * CHANNELS
+    across = tl.cdiv(filters, BLOCK_N)
+    point = tl.program_id(0) // across * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
+    out_channel = tl.program_id(0) % across * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
+    image, pixel = point // out_pixels, point % out_pixels
+    top = tl.where(point < count, pixel // out_width * STRIDE_Y - PAD_Y, height)
+    left = pixel % out_width * STRIDE_X - PAD_X
+    corner = image * x_image + top * x_row + left * x_col
+
+    acc = tl.zeros((BLOCK_M, BLOCK_N), tl.float32)
+    for start in range(0, DEPTH, BLOCK_K):
+        inner = start + tl.arange(0, BLOCK_K)
+        row = tl.where(inner < DEPTH, inner // (COLS * CHANNELS), height + PAD_Y)[None, :]
+        col, channel = (inner // CHANNELS % COLS)[None, :], (inner % CHANNELS)[None, :]
+        inside = ((top + row).to(tl.uint32) < height) & ((left + col).to(tl.uint32) < width)
+        shift = row * x_row + col * x_col + channel * x_channel
+        patch = tl.load(x + (corner + shift), inside, other=0)
+        exists = (inner < DEPTH)[:, None] & (out_channel < filters)
+        taps = tl.load(weight + out_channel * DEPTH + inner[:, None], exists, other=0)
+        acc = tl.dot(patch, taps, acc)
+
+    if bias is not None:
+        acc += tl.load(bias + out_channel, out_channel < filters).to(tl.float32)
+    y += image.to(tl.int64) * y_image + pixel.to(tl.int64) * y_pixel
+    y += out_channel.to(tl.int64) * y_channel
+    tl.store(y, acc, (point < count) & (out_channel < filters))
+
+
+def suits(c: Convolution) -> bool:
+    """Whether the channels are few, and the kernel's 32-bit offsets reach all of both operands."""
+    _, channels, rows, cols = c.weight.shape
+    is_few = channels < (16 if rows * cols > 1 else 32)
+    span = sum(size * stride for size, stride in zip(c.x.shape, c.x.stride(), strict=True))
+    return is_few and max(span, c.weight.numel()) < 2**31
+
+
+def launch(c: Convolution) -> torch.Tensor:
+    batch, channels, height, width = c.x.shape
+    _, filters, out_height, out_width = c.y.shape
+    count, weight = batch * out_height * out_width, c.weight.permute(0, 2, 3, 1).contiguous()
+    n = clamp(next_power_of_2(filters), 16, 64)
+    is_large = count * cdiv(filters, n) >= 256 * sm_count(c.x)
+    m = 128 if is_large else 64
+    k = 16 if is_large and channels % 4 == 0 else 32
+    conv_flat_kernel[(cdiv(count, m) * cdiv(filters, n),)](
+        c.x, weight, c.bias, c.y, count, height, width, out_width, out_height * out_width, filters,
+        *c.x.stride(), *c.y_strides, channels, *weight.shape[1:3], *c.stride, *c.padding,
+        m, n, k, num_stages=1,
+    )  # fmt: skip
+    return c.y

@@ -1,0 +1,183 @@
+"""Choose how the CUDA convolution divides its work, from the sizes alone."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ..sizes import cdiv, clamp, next_power_of_2, soft_max
+
+_SM_SHARED_BYTES, _RESERVED_BYTES, _MOST_STAGES = 228 * 1024, 1024, 50
+_WIDTHS = (16, 32, 48, 64, 80, 96, 128, 160, 192, 256)
+_MOST_SUMS = 192 * 128  # that the registers of four warps hold
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """What a plan depends on."""
+
+    lines: int  # rows of the result, through all images
+    width: int  # of the result
+    pitch: int  # positions in a row if its taps share their pixels, or 0 if they cannot
+    channels: int
+    filters: int
+    rows: int
+    cols: int
+    stores_vectors: bool
+
+    def positions(self, plan: Plan) -> int:
+        return self.lines * (self.pitch if plan.shifts > 1 else self.width)
+
+    def tiles(self, plan: Plan) -> int:
+        return cdiv(self.positions(plan), plan.m) * cdiv(self.filters, plan.n)
+
+    def copies(self, plan: Plan) -> int:
+        """Return how many copies of pixels a tile takes."""
+        return self.rows * self.cols // plan.shifts * cdiv(self.channels, plan.k)
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The settings of `cuda/conv_wgmma.cu`, and the blocks that are `resident` on each SM."""
+
+    m: int
+    n: int
+    k: int
+    groups: int = 1
+    teams: int = 1
+    shifts: int = 1
+    splits: int = 1
+    parts: int = 1
+    resident: int = 1
+    stages: int = 3
+    pads_weights: bool = False  # to rows of whole sectors, which load faster
+
+    @property
+    def sharers(self) -> int:
+        """The blocks that share a tile: `splits` in a cluster, or `parts` through memory."""
+        return self.splits * self.parts
+
+    @property
+    def threads(self) -> int:
+        return 160 if self.groups * self.teams == 1 else 384
+
+    @property
+    def slots(self) -> int:
+        return cdiv(self.stages - 1, self.shifts) + 1
+
+    @property
+    def shared_bytes(self) -> int:
+        rows = self.stages * self.n + self.slots * cdiv(self.m + self.shifts - 1, 8) * 8
+        if self.splits > 1:
+            return 1024 + max(2 * rows * self.k, 4 * self.m * (self.n + 8))
+        return 1024 + 8192 * self.groups * self.teams * (self.parts == 1) + 2 * rows * self.k
+
+    @property
+    def fits(self) -> bool:
+        return self.resident * (self.shared_bytes + _RESERVED_BYTES) <= _SM_SHARED_BYTES
+
+
+@functools.lru_cache(maxsize=1024)
+def fastest_plan(sizes: Sizes, sms: int, has_clusters: bool, **given: int) -> Plan | None:
+    """Return the best plan with the `given` values of m, n, k and stages, if there is one."""
+    plans = (
+        replace(plan, stages=given.get("stages", plan.stages), pads_weights=pads_weights)
+        for plan in candidates(sizes, sms, given.get("n"), given.get("k"))
+        for pads_weights in {False, sizes.channels % 16 > 0}
+        if plan.m == given.get("m", plan.m) and (has_clusters or plan.splits == 1)
+    )
+    usable = (plan for plan in plans if plan.stages > 1 and plan.fits)
+    return min(usable, key=lambda plan: time_ns(sizes, plan, sms), default=None)
+
+
+def candidates(
+    sizes: Sizes, sms: int, n: int | None = None, k: int | None = None
+) -> Iterator[Plan]:
+    """Yield the plans that are worth comparing."""
+    k = k or clamp(next_power_of_2(sizes.channels), 16, 64)
+    # Of the widths that take as many tiles, the least.
+    least = {cdiv(sizes.filters, width): width for width in reversed(_WIDTHS)}
+    widths = [n] if n else [width for width in least.values() if width > 16 or sizes.filters <= 16]
+    shifts = (1, sizes.cols) if sizes.pitch else (1,)
+    for width, shift in itertools.product(widths, shifts) if k <= 64 else ():
+        for plan in _plans(width, k, shift):
+            tiles, copies = sizes.tiles(plan), sizes.copies(plan)
+            if plan.parts > 1:
+                parts = min(sms // tiles, copies // 2, 32)
+                if parts > 1 and sizes.stores_vectors:
+                    yield replace(plan, parts=parts)
+            elif plan.splits > 1:
+                if plan.splits <= copies and tiles * plan.splits <= plan.resident * _used(
+                    plan, sms
+                ):
+                    yield plan
+            else:
+                # A ring that holds whole tiles keeps their weights. A small one starts sooner.
+                steps, turns = copies * shift, cdiv(tiles, plan.resident * sms)
+                if rounds := min(plan.stages // steps, turns):
+                    yield replace(plan, stages=max(rounds * steps, 2))
+                if rounds < turns and plan.stages % steps:
+                    yield plan
+
+
+@functools.cache
+def _plans(n: int, k: int, shifts: int) -> list[Plan]:
+    plans = [Plan(m, n, k, teams=2) for m in (64, 128, 192, 256) if m * n <= _MOST_SUMS]
+    plans += [Plan(m, n, k, resident=2) for m in (64, 128, 256) if m * n <= 128 * 64]
+    shared = [Plan(m, n, k, groups=2) for m in (128, 256) if m * n <= 2 * _MOST_SUMS]
+    plans += shared if n >= 128 else []
+    if k == 64 and n in (32, 64, 128, 160, 256):
+        plans += [replace(plan, parts=2) for plan in shared if 64 <= n <= 256 * 128 // plan.m]
+        plans += [Plan(64, n, k, parts=2)] if n <= 128 else []
+    for splits in (2, 3, 4, 6, 8) if k == 64 and n in (16, 32, 64, 128) else ():
+        plans += [Plan(m, n, k, splits=splits, resident=2) for m in (64, 128) if m * n <= 128 * 64]
+        plans += [Plan(128, n, k, groups=2, splits=splits)] if n >= 64 and splits <= 4 else []
+    filled = (deepest(replace(plan, shifts=shifts)) for plan in plans)
+    return [plan for plan in filled if plan]
+
+
+def deepest(plan: Plan) -> Plan | None:
+    """Return the plan with as many stages as fit, or None if that is under three."""
+    deeper = (replace(plan, stages=count) for count in range(3, _MOST_STAGES + 1))
+    return [None, *itertools.takewhile(lambda plan: plan.fits, deeper)][-1]
+
+
+def _used(plan: Plan, sms: int) -> int:
+    """Return the SMs that a plan can fill. A cluster lies in one GPC, so large ones leave some."""
+    return sms if plan.splits <= 2 else sms * 7 // 8
+
+
+def time_ns(sizes: Sizes, plan: Plan, sms: int) -> float:
+    """Estimate a plan's time. The constants are fitted to timings of random shapes."""
+    blocks, positions = sizes.tiles(plan) * plan.sharers, sizes.positions(plan)
+    waves = cdiv(blocks, _used(plan, sms))
+    overlap = 2 if plan.resident > 1 and waves > 1 else 1
+    steps = cdiv(sizes.copies(plan), plan.sharers) * plan.shifts
+    depth = cdiv(sizes.channels, 16) * 16 / cdiv(sizes.channels, plan.k)
+
+    # A step waits for the tensor cores, the copy engine, its own instructions or the ring.
+    products = 0.284 * plan.m / 64 * depth / 16 * max(plan.n, 35 + plan.n / 2)
+    keeps = plan.stages % steps == 0 and plan.resident * sms % cdiv(sizes.filters, plan.n) == 0
+    pixels = min(plan.m, positions) / plan.shifts
+    filters = min(plan.n, sizes.filters) / (waves if keeps else 1)
+    if sizes.channels % 16:  # rows straddle sectors
+        pixels, filters = 2.6 * pixels, filters * (1 if plan.pads_weights else 2.85)
+    copies = (pixels + filters) * (0.563 + 0.007 * depth * min(blocks / sms, 1))
+    step = soft_max(products, copies, 129 / overlap, 948 / plan.stages / overlap)
+
+    area, results = plan.m * plan.n, sizes.lines * sizes.width * sizes.filters
+    if plan.parts > 1:
+        store = 1080 + 0.048 * area + 0.00127 * plan.parts * results
+    elif plan.splits > 1:
+        store = 428 + 0.295 * area
+    else:
+        store = 684 + area * (0.04 if sizes.stores_vectors else 0.25)
+    tile = steps * step + store
+    later = max(tile - store / 2, tile / 2) if plan.teams * overlap > 1 else tile
+    weights = sizes.filters * sizes.rows * sizes.cols
+    memory = ((positions + weights) * sizes.channels + 0.7 * results) / 2300
+    start = 9.8 * min(blocks, plan.resident * sms) + plan.shared_bytes / 115
+    padding = 2000 + weights * sizes.channels / 500 if plan.pads_weights else 0
+    return start + padding + soft_max(tile + (waves - 1) * later, memory)
