@@ -9,7 +9,7 @@ from __future__ import annotations
 import math
 
 from ..sizes import cdiv
-from .schedule import NEIGHBOURS, STEP, Operand, Schedule
+from .schedule import FEW_PARTS, NEIGHBOURS, STEP, Operand, Schedule
 
 _LAUNCH_US = 5.9
 _DRAM_BYTES_PER_US = 3.3e6
@@ -28,12 +28,14 @@ _MULTICAST_US = 0.071  # the blocks wait for each other, and the stages divide t
 # Blocks that are launched one after another share a line for free. Others read it across the L2.
 _FAR_DRAM, _FAR_L2, _CLUSTER_K_L2 = 0.38, 0.36, 0.37
 _NEARLY = 0.38  # of that, for twice as many neighbours
+_MISALIGNED_DRAM = 0.1
 _LAST_WAVE = 0.15  # of the time that idle SMs would take, where DRAM is the bound
 
 _STORE_US, _LAST_STORE_US = 1.2, 0.55  # for an area
 _DRAIN_BYTES_PER_US = 7e6
 _CLUSTER_US, _CLUSTER_SUM_US, _CLUSTER_SUM_AREA_US = 0.11, 0.39, 3.4
 _SECOND_KERNEL_US, _PARTS_BYTES_PER_US = 1.17, 2.6e6
+_MANY_PARTS_US, _NO_ROOM_US = 0.8, 3.0  # the latter where the first kernel takes every register
 
 
 def usable_sms(sms: int, cluster_blocks: int) -> int:
@@ -76,14 +78,15 @@ def time_us(schedule: Schedule, sms: int) -> float:
     result_bytes = 2 * batch * x.rows * y.rows
     dram_bytes = result_bytes * (tiles - 1) / tiles
     for operand, far in ((x, far_x), (y, far_y)):
-        dram_bytes += (
-            2 * k * operand.rows * (batch if operand.is_batch else 1) * (1 + _FAR_DRAM * far)
-        )
+        waste = _FAR_DRAM * far + _MISALIGNED_DRAM * (operand.alignment < 128)
+        dram_bytes += 2 * k * operand.rows * (batch if operand.is_batch else 1) * (1 + waste)
     dram = dram_bytes / _DRAM_BYTES_PER_US * (1 + _LAST_WAVE * (tiles * busy * sms / blocks - 1))
 
     last = result_bytes / tiles / _DRAIN_BYTES_PER_US + _CLUSTER_US * multicasts
     if parts > 1:
         last += _SECOND_KERNEL_US + 2 * parts * result_bytes / _PARTS_BYTES_PER_US
+        if parts > FEW_PARTS:
+            last += _MANY_PARTS_US + _NO_ROOM_US * (schedule.groups == 3 or area > 0.875)
     elif cluster_k > 1:
         last += _CLUSTER_SUM_US + _CLUSTER_SUM_AREA_US * area
     else:

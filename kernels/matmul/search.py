@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..sizes import cdiv
 from .costs import time_us, usable_sms
-from .schedule import STEP, Problem, Schedule
+from .schedule import FEW_PARTS, STEP, Problem, Schedule
 
 # A tile's height, its groups, whether they take turns, and its least and greatest width. Registers
 # hold up to 200 sums a thread in two groups, and 96 in three.
@@ -82,7 +82,8 @@ def _splits(tile: Schedule, sms: int) -> Iterator[Schedule]:
     count = tile.problem.batch * down * across
     if 2 * count > sms or steps < 8:
         return
-    yield tile._replace(parts=min(sms // count, steps // 4))
+    most = min(sms // count, steps // 4)
+    yield from (tile._replace(parts=parts) for parts in {most, min(most, FEW_PARTS)})
     for blocks in (2, 3, 4, 8) if tile.height * tile.width <= 64 * 64 else (2, 3):
         if count * blocks <= usable_sms(sms, blocks) and steps >= 2 * blocks:
             yield tile._replace(cluster=(1, 1, blocks))

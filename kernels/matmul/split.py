@@ -22,7 +22,7 @@ from .tiles import Tile
 _GROUP = 8
 _LAUNCH_US, _SECOND_KERNEL_US = 6.5, 1.2
 _DRAM_BYTES_PER_US = 2.6e6
-_LOADS_PER_US = {1: 1.2e6, 2: 1.55e6, 4: 2.5e6, 8: 5e6}  # in elements, by those in a load
+_LOADS_PER_US = {1: 9e3, 2: 12e3, 4: 19e3, 8: 38e3}  # elements on one SM, by those in a load
 
 
 @triton.jit(do_not_specialize=["m", "size"])
@@ -72,14 +72,17 @@ def _plan(batch: int, m: int, n: int, k: int, a_unit: int, b_unit: int, sms: int
     else:
         side = 64 if batch * cdiv(m, 64) * cdiv(n, 64) * cdiv(k, 128) >= sms or m <= 16 else 32
         height, width = min(height, side), min(width, side)
-        warps = 8 if height == width == 64 and (a_unit == 1 or not fills) else 4
-        tile = Tile(height, width, 64, warps, 3, _GROUP)
-    down, across = cdiv(m, height), cdiv(n, width)
-    tiles = batch * down * across
+        if height == width == 64 and a_unit == b_unit == 1:
+            tile = Tile(height, width, 32, 4, 3, _GROUP)
+        else:
+            warps = 8 if height == width == 64 and (a_unit == 1 or not fills) else 4
+            tile = Tile(height, width, 64, warps, 3, _GROUP)
+    tiles = batch * cdiv(m, height) * cdiv(n, width)
     parts = clamp(sms * 16 // tile.warps // tiles, 1, max(k // 128, 1)) if tiles < sms else 1
-    loads_us = batch * k * (m * across / _LOADS_PER_US[a_unit] + n * down / _LOADS_PER_US[b_unit])
+    steps = cdiv(tiles * parts, sms) * cdiv(k, parts * tile.k)  # on the busiest SM
+    loads_us = steps * tile.k * (height / _LOADS_PER_US[a_unit] + width / _LOADS_PER_US[b_unit])
     dram_us = 2 * batch * (m * k + k * n + m * n) / _DRAM_BYTES_PER_US
-    busy_us = max(loads_us * max(sms / (tiles * parts), 1), dram_us)
+    busy_us = max(loads_us, dram_us)
     return Plan(tile, parts, _LAUNCH_US + busy_us + _SECOND_KERNEL_US * (parts > 1))
 
 
