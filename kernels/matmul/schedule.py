@@ -93,7 +93,7 @@ class Schedule(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        if self.parts > FEW_PARTS:  # asking for less could make the driver set less aside
+        if self.parts > FEW_PARTS:  # or the SM would be set up with none to spare
             return _BARRIER_BYTES + self._room_bytes
         used = self.stages * self.stage_bytes + self.groups * self.buffers * _BUFFER_BYTES
         sums = (self.height + 4) * (self.width + 8) * 4 if self.splits > 1 else 0

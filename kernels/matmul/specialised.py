@@ -50,7 +50,9 @@ def _operand(address: int, rows: int, k: int, matrix: int, row: int, col: int) -
 def launch(p: Product, schedule: Schedule) -> torch.Tensor:
     problem, (cluster_m, cluster_n, cluster_k) = schedule.problem, schedule.cluster
     a, b, c = (x if x.ndim == 3 else x.unsqueeze(0) for x in (p.a, p.b, p.c))
-    x, y = (b.mT, a) if problem.swapped else (a, b.mT)
+    of_a, of_b = (problem.y, problem.x) if problem.swapped else (problem.x, problem.y)
+    a, b = a.mT if of_a.transposed else a, b if of_b.transposed else b.mT
+    x, y = (b, a) if problem.swapped else (a, b)
     x_maps = _slices(x, problem.x, schedule.height, cluster_n)
     y_maps = _slices(y, problem.y, schedule.width, cluster_m)
     aligned, partial = c.shape[2] % 8 == 0, schedule.parts > 1
@@ -75,11 +77,14 @@ def launch(p: Product, schedule: Schedule) -> torch.Tensor:
 
 
 def _slices(x: torch.Tensor, operand: Operand, rows: int, sharers: int) -> tuple[Map, Map]:
-    """Describe a block's share of a slice, and the share that the last row cuts short."""
+    """Describe a block's share of a slice, and the share that the last row cuts short.
+
+    The last axis of `x` is its contiguous one.
+    """
     x = x if operand.is_batch or x.shape[0] == 1 else x[:1]
     inside = (operand.rows - 1) % rows + 1  # of the last tile
     if operand.transposed:
-        x, cut = x.mT, cdiv(inside % 64, 8) * 8
+        cut = cdiv(inside % 64, 8) * 8
         whole, short = (1, STEP // sharers, 64), (1, STEP // sharers, cut)
     else:
         share = cdiv(rows, 8 * sharers) * 8

@@ -113,7 +113,8 @@ class CudaKernel:
         if _handlers:
             _handlers[-1](call)
             return
-        tensors = (value.base if isinstance(value, TensorMap) else value for value in values)
+        others = [value for value in values if type(value) is not int]  # `isinstance` is slow
+        tensors = [value.base if isinstance(value, TensorMap) else value for value in others]
         devices = {value.get_device() for value in tensors if isinstance(value, torch.Tensor)}
         if -1 in devices or len(devices) > 1:
             raise UnsupportedError(

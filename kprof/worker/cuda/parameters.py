@@ -35,6 +35,10 @@ def pack(kernel: str, parameters: Sequence[ParameterSlot], values: Sequence[Any]
     packed = []
     for position, (parameter, value) in enumerate(zip(parameters, values, strict=True), 1):
         try:
+            if type(value) is int and parameter.kind in ("u", "s", "b"):
+                # PTX calls `int` unsigned too, so only what means the same either way is taken.
+                packed.append(value.to_bytes(parameter.size_bytes, "little", signed=True))
+                continue
             data = _bytes(parameter, value)
         except OverflowError:
             raise UnsupportedError(
@@ -58,5 +62,4 @@ def _bytes(parameter: ParameterSlot, value: Any) -> bytes | None:
         return struct.pack("<f" if parameter.size_bytes == 4 else "<d", value)
     if isinstance(value, float) or parameter.kind == "struct":
         return None
-    # PTX calls `int` unsigned too, so only values that mean the same either way are taken.
-    return value.to_bytes(parameter.size_bytes, "little", signed=True)
+    return value.to_bytes(parameter.size_bytes, "little", signed=True)  # a bool, or an enum

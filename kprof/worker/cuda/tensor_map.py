@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import struct
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -37,11 +38,8 @@ class TensorMap:
 
     def _axes(self) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
         """Return the sizes, the strides in bytes and the box, innermost axis first."""
-        sizes, width = tuple(self.base.shape)[::-1], self.base.element_size()
-        # An axis of length 1 may have any stride in PyTorch, but the hardware checks it.
-        outer = zip(sizes[1:], self.base.stride()[-2::-1], strict=True)
-        strides_bytes = (width, *(16 if size == 1 else stride * width for size, stride in outer))
-        return sizes, strides_bytes, tuple(self.box)[::-1]
+        base = self.base
+        return _innermost_first(base.shape, base.stride(), base.element_size(), tuple(self.box))
 
 
 @dataclass
@@ -64,3 +62,14 @@ class Im2colMap(TensorMap):
     def emulated(self) -> bytes:
         walk = struct.pack("<6h24x", *self.first[::-1], *self.last[::-1], *self.steps[::-1])
         return super().emulated()[: -len(walk)] + walk
+
+
+@functools.lru_cache(maxsize=1024)
+def _innermost_first(
+    shape: tuple[int, ...], strides: tuple[int, ...], width: int, box: tuple[int, ...]
+) -> tuple[tuple[int, ...], tuple[int, ...], tuple[int, ...]]:
+    sizes = tuple(shape)[::-1]
+    # An axis of length 1 may have any stride in PyTorch, but the hardware checks it.
+    outer = zip(sizes[1:], strides[-2::-1], strict=True)
+    strides_bytes = (width, *(16 if size == 1 else stride * width for size, stride in outer))
+    return sizes, strides_bytes, box[::-1]
