@@ -54,8 +54,7 @@ def tune(
     with ThreadPoolExecutor(1) as beside_imports:
         beside_imports.submit(prepare_local_gpu)
         from kprof.tools.tuning.builds import TriedBuilds
-        from kprof.tools.tuning.results import commit_tunings
-        from kprof.tools.tuning.session import TuningSession
+        from kprof.tools.tuning.start import tune_launches
 
     request = make_request(
         "tune",
@@ -81,6 +80,8 @@ def tune(
             now_s = time.monotonic()
             until_s = now_s + (started_s + (budget or math.inf) - now_s) / (len(groups) - done)
             own = dataclasses.replace(request, gpu=gpu)
-            results.append(TuningSession(own, points, builds, until_s).run(draft))
+            results.append(tune_launches(own, points, builds, draft, until_s))
+        from kprof.tools.tuning.results import commit_tunings
+
         folder = None if patch is None else folder_to_patch(request.target)
         return copy_patch(commit_tunings(draft, builds, results, patch_folder=folder), patch)

@@ -67,6 +67,7 @@ def run(
     timeout_s: float | None = None,
     interruptible: bool = False,
     grace_s: float = GRACE_S,
+    on_start: Callable[[], object] | None = None,
     on_interrupt: Callable[[], None] | None = None,
     on_output: Callable[[str], None] | None = None,
     on_poll: Callable[[], None] | None = None,
@@ -111,6 +112,8 @@ def run(
 
     with pipe:
         with tree:
+            if on_start:
+                on_start()
             stopped = not follow(timeout_s, lambda: interruptible and to.interrupted)
             interrupted = stopped and interruptible and to.interrupted
             if interrupted and on_interrupt:

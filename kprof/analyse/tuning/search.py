@@ -63,10 +63,12 @@ class ConfigSearch:
     def patience_s(self, pending: Sequence[Params]) -> float:
         """How long it is worth waiting for one of these to compile."""
         places, model = self._places_of(pending), self._model()
-        if len(places) < len(pending) or any(map(model.may_win, places)):
+        if len(places) < len(pending) or any(model.may_win(at, optimism=1) for at in places):
             return math.inf
         if len(pending) >= self._jobs or set(places) & set(self._beside_leaders()):
             return math.inf
+        if any(map(model.may_win, places)):
+            return 2 * _STRAGGLER_S
         return _STRAGGLER_S if self.is_thorough else 0
 
     def handicap(self, config: Params) -> float:

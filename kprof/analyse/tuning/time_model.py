@@ -7,6 +7,7 @@ while it may be the best, because it is predicted to be fast or because little i
 from __future__ import annotations
 
 import math
+import statistics
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -32,7 +33,7 @@ class TimeModel:
         logs = np.log([times_ns[at] for at in timed])
         logs = np.minimum(logs - logs.min(initial=np.inf), np.maximum(prior[timed], SLOWEST))
         misses = logs - prior[timed]
-        self._mean = prior + (np.median(misses) if timed else -prior.min())
+        self._mean = prior + (statistics.median(misses) if timed else -prior.min())
         # Where the prior has been far off, so may it be for the configs that are left.
         self._spread = max(_SPREAD, float(misses.std()) if len(timed) >= _FEWEST_FOR_SPREAD else 0)
         self._variance = np.full(len(points), self._spread**2)
@@ -40,8 +41,8 @@ class TimeModel:
         for at, log in zip(timed, logs, strict=True):
             self._learn(at, log)
 
-    def may_win(self, at: int) -> bool:
-        return bool(self._hopes()[at] <= -_LEAST_GAIN)
+    def may_win(self, at: int, optimism: float = _OPTIMISM) -> bool:
+        return bool(self._hopes(optimism)[at] <= -_LEAST_GAIN)
 
     def expect(self, at: int) -> None:
         """Take a config's time to be as predicted, so that the next one is tried elsewhere."""
@@ -60,8 +61,8 @@ class TimeModel:
             self.expect(at)
         return chosen
 
-    def _hopes(self) -> NDArray[np.float64]:
-        hopes: NDArray[np.float64] = self._mean - _OPTIMISM * np.sqrt(self._variance)
+    def _hopes(self, optimism: float = _OPTIMISM) -> NDArray[np.float64]:
+        hopes: NDArray[np.float64] = self._mean - optimism * np.sqrt(self._variance)
         return hopes
 
     def _learn(self, at: int, log: float) -> None:

@@ -23,8 +23,10 @@ from kprof.progress import reporter
 _COMPILER_VARIABLE = variable("cc")
 _SOURCES = Path(__file__).parents[2] / "worker" / "sources" / "native"
 # Without optimisation, the library's `dlsym` would make no tail call.
-_FLAGS: tuple[str, ...] = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread", "-ldl")
+_FLAGS: tuple[str, ...] = ("-O2", "-shared", "-fPIC", "-fvisibility=hidden", "-pthread")
 _FLAGS += ("-ftls-model=initial-exec",)  # quicker, and open to a library that is preloaded
+# Its many stubs only pass their arguments on, and at -O2 take longer than all the rest to compile.
+_UNIT_FLAGS = {"bindings.c": ("-O1", "-foptimize-sibling-calls")}
 
 
 def lasting_folder(scratch: Path) -> Path:
@@ -47,7 +49,13 @@ def preloaded_library(folder: Path) -> Path:
     if os.environ.get(_COMPILER_VARIABLE) == "none":
         raise UnavailableError(f"{_COMPILER_VARIABLE} is `none`.")
     sources = sorted(_SOURCES.glob("*.[ch]"))
-    decisive = (platform.machine(), platform.libc_ver(), _FLAGS, *map(Path.read_bytes, sources))
+    decisive = (
+        platform.machine(),
+        platform.libc_ver(),
+        _FLAGS,
+        _UNIT_FLAGS,
+        *map(Path.read_bytes, sources),
+    )
     library = folder / f"libkprof-{hashlib.sha256(repr(decisive).encode()).hexdigest()[:16]}.so"
     with contextlib.suppress(FileNotFoundError):
         os.utime(library)
@@ -58,7 +66,8 @@ def preloaded_library(folder: Path) -> Path:
     with replacing(library) as partial, tempfile.TemporaryDirectory() as objects:
         outputs = [Path(objects, f"{unit.stem}.o") for unit in units]
         with ThreadPoolExecutor(len(units)) as pool:
-            words = ([unit, "-c", "-o", file] for unit, file in zip(units, outputs, strict=True))
+            pairs = zip(units, outputs, strict=True)
+            words = ([unit, *_UNIT_FLAGS.get(unit.name, ()), "-c", "-o", o] for unit, o in pairs)
             list(pool.map(functools.partial(_compile, compiler), words))
         _compile(compiler, [*outputs, "-o", partial])
     return library
@@ -74,7 +83,7 @@ def compile_ahead() -> None:
 def _compile(compiler: Path, words: Sequence[str | Path]) -> None:
     try:
         done = subprocess.run(
-            [compiler, *words, *_FLAGS], capture_output=True, errors="replace", text=True
+            [compiler, *_FLAGS, *words, "-ldl"], capture_output=True, errors="replace", text=True
         )
         output = (done.stderr.strip() or f"it ended with {done.returncode}") * bool(done.returncode)
     except OSError as error:

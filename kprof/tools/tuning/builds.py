@@ -10,9 +10,9 @@ import shutil
 from collections.abc import Iterable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from kprof.analyse.code import Code
-from kprof.analyse.tuning.attempts import Attempt
 from kprof.capture.draft import Draft
 from kprof.capture.folder import read_text
 from kprof.compile.disassemble import disassemble
@@ -20,6 +20,9 @@ from kprof.compile.receiver import BuildReceiver
 from kprof.compile.resources import open_kernel, with_occupancy, with_resources
 from kprof.errors import KprofError
 from kprof.records.build import Build
+
+if TYPE_CHECKING:
+    from kprof.analyse.tuning.attempts import Attempt
 
 
 class TriedBuilds:

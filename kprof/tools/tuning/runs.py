@@ -66,6 +66,7 @@ def run_held(
     draft: Draft,
     serve: Serve,
     timeout_s: float | None = None,
+    on_start: Callable[[], object] | None = None,
 ) -> str | None:
     """Return why the target failed, if it did. The points share one GPU, which may be real."""
     label = request.target.label
@@ -85,7 +86,7 @@ def run_held(
 
     for run in range(_MOST_RUNS):
         try:
-            outcome = _run(request, points, draft, on_event, timeout_s, is_quiet=run > 0)
+            outcome = _run(request, points, draft, on_event, timeout_s, on_start, is_quiet=run > 0)
         except ProgramLostError as error:
             if reporter().interrupted:
                 return None
@@ -119,6 +120,7 @@ def _run(
     draft: Draft,
     on_event: Callable[[Event], None],
     timeout_s: float | None,
+    on_start: Callable[[], object] | None,
     *,
     is_quiet: bool,
 ) -> Outcome:
@@ -140,6 +142,7 @@ def _run(
             python=request.python,
             env=None if is_real else VIRTUAL_ENVIRONMENT,
             timeout_s=timeout_s,
+            on_start=on_start,
             on_event=on_event,
             on_output=(lambda _: None) if is_quiet else None,
         )

@@ -16,7 +16,6 @@ from kprof.analyse.tuning.space import (
     tunables,
     with_block_names,
 )
-from kprof.capture.draft import Draft
 from kprof.progress import reporter
 from kprof.protocol.events import LaunchHeld
 from kprof.records.target import Point
@@ -26,7 +25,6 @@ from kprof.tools.tuning.builds import TriedBuilds
 from kprof.tools.tuning.hold import Hold, OrderFailedError
 from kprof.tools.tuning.judges import EstimateJudge, GpuJudge, Judge
 from kprof.tools.tuning.launches import HeldLaunches, time_original
-from kprof.tools.tuning.runs import run_held
 from kprof.tools.tuning.tuner import Tuner
 
 # Of what is left of the budget. How many launches a program has yet to make is not known.
@@ -46,12 +44,11 @@ class TuningSession:
         is_op = bool(ops_of(request.target))
         self._declared = {p.name: p for p in op_of(request.target)[1].params} if is_op else {}
 
-    def run(self, draft: Draft) -> tuple[list[LaunchAttempts], str | None]:
-        """The launches, and why the target failed."""
-        failure = run_held(self._request, self._points, draft, self._serve)
-        return self._held.launches, failure
+    @property
+    def launches(self) -> list[LaunchAttempts]:
+        return self._held.launches
 
-    def _serve(self, held: LaunchHeld, hold: Hold) -> int | None:
+    def serve(self, held: LaunchHeld, hold: Hold) -> int | None:
         reporter().step(f"Tuning {held.kernel}")
         launch = self._held.at(held, hold, self._end_of_share())
         if not launch.is_done:

@@ -163,4 +163,4 @@ class Tuner:
 def _slow_to_compile(launch: LaunchAttempts, configs: Sequence[Params]) -> str:
     first, more = config_text(launch.changes(configs[0])), len(configs) - 1
     what = f"{first} and {more} more were" if more else f"{first} was"
-    return f"{what} left out, as slow to compile and very unlikely to win."
+    return f"{what} left out, as slow to compile and unlikely to win."
