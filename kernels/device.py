@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 
 import torch
@@ -14,6 +15,11 @@ def sm_count(tensor: torch.Tensor) -> int:
     if not tensor.is_cuda:
         return 4
     return int(torch.cuda.get_device_properties(tensor.device).multi_processor_count)
+
+
+def may_use_cuda(tensor: torch.Tensor) -> bool:
+    """Whether a default may pick a CUDA C++ kernel. Triton's interpreter has CPU tensors."""
+    return tensor.is_cuda and os.environ.get("KPROF_TRITON_ONLY") != "1"
 
 
 def capability(tensor: torch.Tensor) -> int:

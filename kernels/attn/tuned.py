@@ -7,7 +7,7 @@ import dataclasses
 import torch
 
 from ..checks import check_inputs, require
-from ..device import capability
+from ..device import capability, may_use_cuda
 from ..tma import can_describe
 from . import decoding, flash_tma, flash_v2, flash_v3
 from .blocks import choose_blocks
@@ -78,7 +78,6 @@ def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
     described = all(map(can_describe, (h.q, h.k, h.v, h.out)))
     if capability(h.q) != 90 or h.q.element_size() != 2 or not described:
         return flash_v2.launch(h, choose_blocks(h, **config))
-    # Triton's interpreter runs on CPU tensors, and cannot run CUDA C++.
-    if h.q.is_cuda and (plan := flash_v3.choose_plan(h, **config)):
+    if may_use_cuda(h.q) and (plan := flash_v3.choose_plan(h, **config)):
         return flash_v3.launch(h, plan)
     return flash_tma.launch(h, choose_blocks(h, **config))

@@ -7,7 +7,7 @@ import dataclasses
 import torch
 
 from ..checks import check_block, is_interpreted
-from ..device import capability, sm_count
+from ..device import capability, may_use_cuda, sm_count
 from . import specialised, split
 from .operands import Product
 from .padding import padded
@@ -18,9 +18,8 @@ _PAD_ELEMENTS_PER_US = 0.75e6
 
 
 def suits(p: Product) -> bool:
-    """CUDA C++ cannot run on the CPU tensors that Triton's interpreter is given."""
     is_half = p.a.dtype in (torch.float16, torch.bfloat16)
-    return is_half and p.a.is_cuda and 0 not in p.sizes and capability(p.a) == 90
+    return is_half and may_use_cuda(p.a) and 0 not in p.sizes and capability(p.a) == 90
 
 
 def launch(p: Product, **config: int) -> torch.Tensor | None:

@@ -1,5 +1,6 @@
 from __future__ import annotations
 
+import os
 from typing import Any
 
 import click
@@ -10,6 +11,12 @@ from kprof.commands.ir import ir
 from kprof.errors import InputError
 from kprof.records.build import STAGES, title
 from kprof.views.text import literal
+
+_TRITON_STAGES = ("ttir", "ttgir", "llir")
+_TRITON_INSTEAD = (
+    "Note: This op runs CUDA C++ here, which has no Triton IR. Shown is the Triton kernel that it "
+    "runs with KPROF_TRITON_ONLY=1."
+)
 
 
 @click.command("ir")
@@ -37,7 +44,16 @@ def command(stage: str | None, format: str, **given: Any) -> None:
         else:
             _print_stage(capture, stage)
 
-    output.run_and_print(lambda: ir(**given), show)
+    def build() -> Capture:
+        capture = ir(**given)
+        is_cuda = any(b.variant == "tuned" and b.language == "cuda" for b in capture.builds)
+        if is_cuda and stage in _TRITON_STAGES:
+            click.echo(_TRITON_INSTEAD, err=True)
+            os.environ["KPROF_TRITON_ONLY"] = "1"
+            return ir(**given)
+        return capture
+
+    output.run_and_print(build, show)
 
 
 def _print_stage(capture: Capture, stage: str) -> None:

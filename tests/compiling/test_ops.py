@@ -130,3 +130,8 @@ def test_python_gets_a_row_for_a_config_that_fails(tmp_path, monkeypatch):
 def test_what_does_not_apply_is_refused(cli, tmp_path, options, code, said):
     assert said in cli("ir", *options, code=code).err
     assert not list(tmp_path.glob("captures/*"))
+
+
+def test_a_default_that_is_cuda_still_prints_triton_ir(cli):
+    ran = cli("ir", "attention", "--shape", "1x8x512x64", "--arch", "h100", "--stage", "ttgir")
+    assert "tt.func public @flash_tma_kernel" in ran.out and "runs CUDA C++" in ran.err
