@@ -1,4 +1,4 @@
-"""Run the catalogue's CUDA variants, and print each one's worst error beside float64."""
+"""Run the catalogue's CUDA variants, or those named, and print their errors beside float64."""
 
 import sys
 
@@ -11,7 +11,9 @@ from kprof.worker.calls import make_inputs
 
 for op in OPS:
     for variant in op.variants:
-        if variant.kind != "cuda" or (sys.argv[1:] and f"{op.name}/{variant.name}" not in sys.argv):
+        if not (
+            f"{op.name}/{variant.name}" in sys.argv if sys.argv[1:] else variant.kind == "cuda"
+        ):
             continue
         errors = []
         for shape in op.test_shapes[-2:]:
