@@ -105,7 +105,9 @@ def _as_product(c: Convolution) -> Product | None:
     if not (c.weight.shape[2:] == c.stride == (1, 1) and c.padding == (0, 0)):
         return None
     weight, x, y = c.weight.flatten(1), c.x.permute(0, 2, 3, 1), c.y.permute(0, 2, 3, 1)
-    if x.is_contiguous() and y.is_contiguous():
+    filters, channels = weight.shape
+    is_narrow = filters <= 32 and channels < 128 and channels % 8 == 0  # suits conv_wgmma's tiles
+    if x.is_contiguous() and y.is_contiguous() and not is_narrow:
         return Product(x.flatten(0, 2), weight.T, y.flatten(0, 2), c.bias)
     if c.x.is_contiguous() and c.y.is_contiguous() and c.bias is None:
         return Product(weight.expand(len(x), -1, -1), c.x.flatten(2), c.y.flatten(2))
