@@ -7,7 +7,7 @@ from collections.abc import Callable
 import torch
 
 from ..checks import check_block, check_inputs, require
-from ..device import capability
+from ..device import capability, may_use_cuda
 from ..matmul import tuned
 from ..matmul.operands import Product
 from . import conv_flat, conv_gather, conv_tma, conv_wgmma
@@ -84,8 +84,7 @@ def _fastest(c: Convolution, **config: int) -> torch.Tensor:
         if not config and (product := _as_product(c)):
             tuned.launch(product)
             return c.y
-        # CUDA C++ cannot run on the CPU tensors that Triton's interpreter is given.
-        if c.x.is_cuda and (plan := conv_wgmma.choose_plan(c, config)):
+        if may_use_cuda(c.x) and (plan := conv_wgmma.choose_plan(c, config)):
             return conv_wgmma.launch(c, plan)
     return _by_boxes(c, **config)
 

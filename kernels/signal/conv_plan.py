@@ -109,9 +109,7 @@ def candidates(
                 if parts > 1 and sizes.stores_vectors:
                     yield replace(plan, parts=parts)
             elif plan.splits > 1:
-                if plan.splits <= copies and tiles * plan.splits <= plan.resident * _used(
-                    plan, sms
-                ):
+                if plan.splits <= min(copies, plan.resident * _used(plan, sms) // tiles):
                     yield plan
             else:
                 # A ring that holds whole tiles keeps their weights. A small one starts sooner.
