@@ -40,7 +40,7 @@ constexpr int THREADS = 128 * GROUPS + 128;
 
 // The group that loads gives up its registers, if the others need more than an equal share.
 constexpr bool TRADES_REGISTERS = GROUPS > 1 && SLABS * BLOCK_N / 2 > (GROUPS == 2 ? 112 : 72);
-constexpr int FEW_REGISTERS = 40;
+constexpr int FEW_REGISTERS = SLABS * BLOCK_N / 2 > 176 ? 40 : 56;
 constexpr int MANY_REGISTERS = (512 - FEW_REGISTERS) / GROUPS / 8 * 8;
 
 // Named barriers. The first two are followed by one for each further group.
