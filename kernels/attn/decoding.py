@@ -4,6 +4,7 @@ All the queries that share a key head are the rows of one tile. If those tiles a
 the GPU, the keys are split among programs, and a second kernel merges their parts.
 """
 
+import dataclasses
 from typing import no_type_check
 
 import torch
@@ -98,17 +99,42 @@ def suits(h: Heads) -> bool:
     return has_few and not h.causal and h.q.element_size() == 2 and capability(h.q) >= 80
 
 
+def as_one_tile(h: Heads) -> Heads | None:
+    """Return a key head's single queries as one head, if they should not have their keys split.
+
+    With about a tile for each SM and few keys, `attention_wgmma`'s early copies matter more.
+    """
+    batch, key_heads, k_len, dim = h.k.shape
+    if h.q.shape[2] > 1 or k_len > 4096 or dim > 128:
+        return None
+    if not 0.55 <= batch * key_heads / sm_count(h.q) <= 2:
+        return None
+    q, out = (torch.unflatten(x[:, :, 0], 1, (key_heads, -1)) for x in (h.q, h.out))
+    return dataclasses.replace(h, q=q, out=out)
+
+
 def decode(h: Heads, **config: int) -> torch.Tensor:
     _, sharing, q_len, k_len = h.sizes
+    tiles, sms, dim = h.k.shape[0] * h.k.shape[1], sm_count(h.q), h.padded_dim
+    # A step reads 32 KiB, and an SM holds three programs. Where that is too few, steps are halved.
+    keys, resident = (64, 5) if dim <= 64 and tiles > 3 * sms else (min(8192 // dim, 128), 3)
     rows = max(16, next_power_of_2(sharing * q_len))
-    keys = 64 if h.padded_dim <= 128 else 32
-    blocks = choose_blocks(h, **{"BLOCK_M": rows, "BLOCK_N": keys, "warps": 4, **config})
-    groups = h.k.shape[0] * h.k.shape[1]
-    return launch(h, blocks, _parts(groups, k_len, h.padded_dim, sm_count(h.q)))
+    own = {"BLOCK_M": rows, "BLOCK_N": keys, "warps": 4, **({"stages": 3} if dim <= 64 else {})}
+    parts = clamp(_parts(tiles, k_len, sms, resident * sms), 1, min(_MOST_PARTS, cdiv(k_len, 64)))
+    return launch(h, choose_blocks(h, **own | config), parts)
 
 
-def _parts(groups: int, k_len: int, dim: int, sms: int) -> int:
-    return clamp((2 if dim > 64 else 3) * sms // groups, 1, min(_MOST_PARTS, cdiv(k_len, 64)))
+def _parts(tiles: int, k_len: int, sms: int, wave: int) -> int:
+    """Return into how many parts to split the keys, so that memory stays busy to the end."""
+    if tiles <= wave:
+        return max(2 * sms // tiles, 2 if tiles < 1.35 * sms and k_len > 2048 else 1)
+
+    def cost(parts: int) -> float:
+        """A last wave takes as long as 1.2 programs an SM, and a start as long as 100 keys."""
+        whole, rest = divmod(tiles * parts, wave)
+        return (whole * wave + (rest and max(rest, 1.2 * sms))) * (k_len / parts + 100)
+
+    return min(range(1, 5), key=cost)
 
 
 def launch(h: Heads, blocks: Blocks, parts: int) -> torch.Tensor:

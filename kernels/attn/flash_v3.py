@@ -23,31 +23,34 @@ _BARRIER_BYTES = 256
 
 @dataclass(frozen=True)
 class _Tile:
+    """A tile's shape, and a model of its time that was fitted to 336 shapes on Hopper."""
+
     queries: int
     keys: int
-    rate: float
-    change_keys: int
+    rate: float  # scores in a nanosecond, on one SM
+    change_keys: int  # starting a tile takes as long as so many more keys
 
-    def cost(self, heads: int, q_len: int, k_len: int, causal: bool, sms: int) -> float:
-        tiles = cdiv(q_len, self.queries)
-        longest = cdiv(k_len, self.keys) * self.keys + self.change_keys
+    def time_ns(self, heads: int, q_len: int, k_len: int, causal: bool, sms: int) -> float:
+        tiles, half = cdiv(q_len, self.queries), self.keys // 2
+        longest = cdiv(k_len, half) * half + self.change_keys
         if causal:
             mean = min((tiles + 1) * self.queries / 2 + self.change_keys, longest)
-            keys = max(heads * tiles / sms * mean, longest)
+            keys = max((heads * tiles / sms + 0.5) * mean, longest)
         else:
             keys = cdiv(heads * tiles, sms) * longest
         return self.queries * keys / self.rate
 
 
+# By the widest head that they are for.
 _TILES = {
     64: (
-        _Tile(64, 128, 1.12, 64),
-        _Tile(128, 128, 1.1, 40),
-        _Tile(192, 96, 1.2, 64),
-        _Tile(256, 64, 1.27, 64),
+        _Tile(64, 128, 15.7, 92),
+        _Tile(128, 128, 15.0, 82),
+        _Tile(192, 96, 18.6, 78),
+        _Tile(256, 64, 18.6, 70),
     ),
-    128: (_Tile(64, 64, 1.03, 32), _Tile(128, 128, 1.14, 32)),
-    256: (_Tile(128, 64, 1, 0),),
+    128: (_Tile(64, 64, 9.9, 120), _Tile(128, 128, 12.1, 94), _Tile(192, 64, 12.7, 92)),
+    256: (_Tile(128, 64, 6.0, 90),),
 }
 
 
@@ -62,7 +65,6 @@ class Plan:
     kv_stages: int
     out_panels: int
     shared_bytes: int
-    halves: bool = True
 
 
 def choose_plan(
@@ -79,7 +81,7 @@ def choose_plan(
     batch, count, q_len, dim = h.q.shape
     sizes = (batch * count, q_len, h.k.shape[2], h.causal, sm_count(h.q))
     tiles = next(tiles for widest, tiles in _TILES.items() if dim <= widest)
-    for tile in sorted(tiles, key=lambda tile: tile.cost(*sizes)):
+    for tile in sorted(tiles, key=lambda tile: tile.time_ns(*sizes)):
         if BLOCK_M in (None, tile.queries):
             return _fit(dim, tile.queries, BLOCK_N or tile.keys, stages)
     return _fit(dim, BLOCK_M or 128, BLOCK_N or 64, stages)
@@ -103,6 +105,14 @@ def _fit(dim: int, queries: int, keys: int, stages: int | None) -> Plan | None:
     return None
 
 
+def _takes_halves(h: Heads, plan: Plan) -> bool:
+    """Whether half blocks are common enough to pay for their branch, which costs up to 6%."""
+    if h.causal:
+        return plan.queries in (128, 192) or plan.keys > plan.queries
+    whole, rest = divmod(h.k.shape[2], plan.keys)
+    return whole < 8 and 0 < rest <= plan.keys // 2
+
+
 def launch(h: Heads, plan: Plan) -> torch.Tensor:
     batch, count, q_len, dim = h.q.shape
     tiles = batch * count * cdiv(q_len, plan.queries)
@@ -114,6 +124,6 @@ def launch(h: Heads, plan: Plan) -> torch.Tensor:
         BF16=int(h.q.dtype == torch.bfloat16), CAUSAL=int(h.causal), DIM=dim,
         BLOCK_M=plan.queries, BLOCK_N=plan.keys, KV_STAGES=plan.kv_stages, Q_STAGES=plan.q_stages,
         Q_IN_REGISTERS=int(plan.q_in_registers), OUT_PANELS=plan.out_panels,
-        HALVES=int(plan.halves),
+        HALVES=int(_takes_halves(h, plan)),
     )  # fmt: skip
     return h.out

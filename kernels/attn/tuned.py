@@ -74,10 +74,22 @@ def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
     if h.is_empty:
         return h.out.zero_()
     if "BLOCK_M" not in config and decoding.suits(h):
-        return decoding.decode(h, **config)
-    described = all(map(can_describe, (h.q, h.k, h.v, h.out)))
-    if capability(h.q) != 90 or h.q.element_size() != 2 or not described:
-        return flash_v2.launch(h, choose_blocks(h, **config))
-    if may_use_cuda(h.q) and (plan := flash_v3.choose_plan(h, **config)):
-        return flash_v3.launch(h, plan)
-    return flash_tma.launch(h, choose_blocks(h, **config))
+        packed = decoding.as_one_tile(h)
+        if config or packed is None or not _launch_v3(packed, {"BLOCK_M": 64}):
+            decoding.decode(h, **config)
+    elif not _launch_v3(h, config):
+        (flash_tma if _has_tma(h) else flash_v2).launch(h, choose_blocks(h, **config))
+    return h.out
+
+
+def _launch_v3(h: Heads, config: dict[str, int]) -> bool:
+    """Launch the CUDA C++ kernel if it takes this call, and return whether it did."""
+    plan = flash_v3.choose_plan(h, **config) if may_use_cuda(h.q) and _has_tma(h) else None
+    if plan:
+        flash_v3.launch(h, plan)
+    return plan is not None
+
+
+def _has_tma(h: Heads) -> bool:
+    is_described = all(map(can_describe, (h.q, h.k, h.v, h.out)))
+    return capability(h.q) == 90 and h.q.element_size() == 2 and is_described

@@ -12,12 +12,16 @@ on_gpu = placed("attention", "tuned", devices=("cuda",))
 either_mask = pytest.mark.parametrize("causal", [False, True])
 
 
-def check(run, q, k, v, causal=False, **config):
-    """Each query's error is measured against its own result, so one wrong row cannot hide."""
+def formula(q, k, v, causal=False):
     with sdpa_kernel(SDPBackend.MATH):
-        expected = scaled_dot_product_attention(
+        return scaled_dot_product_attention(
             q.double(), k.double(), v.double(), is_causal=causal, enable_gqa=True
         )
+
+
+def check(run, q, k, v, causal=False, **config):
+    """Each query's error is measured against its own result, so one wrong row cannot hide."""
+    expected = formula(q, k, v, causal)
     torch.full_like(q, torch.nan)  # the result reuses this memory
     result = run(q, k, v, causal, **config)
     assert torch.equal(result.isnan(), expected.isnan())
@@ -34,7 +38,8 @@ def inputs(run, batch, heads, key_heads, queries, keys, dim):
 @on_gpu
 @either_mask
 @pytest.mark.parametrize(
-    ("dim", "rows"), [(64, 64), (64, 128), (64, 192), (64, 256), (128, 64), (128, 128)]
+    ("dim", "rows"),
+    [(64, 64), (64, 128), (64, 192), (64, 256), (128, 64), (128, 128), (128, 192)],
 )
 def test_persistent_blocks_reach_every_tile(run, causal, dim, rows):
     for heads, length in [(1, 77), (131, 128), (700, 130), (97, 640), (53, 1100), (3, 4999)]:
@@ -84,12 +89,23 @@ def test_nan_and_infinite_scores_in_any_block(run, causal, queries):
     [
         (1, 32, 8, 1, 9001, 128),
         (70, 16, 16, 1, 700, 64),
+        (25, 16, 4, 1, 900, 64),  # about a tile for each of 132 SMs
+        (13, 16, 16, 1, 333, 128),
+        (50, 8, 8, 1, 3000, 128),  # a few tiles past a wave
         (3, 12, 2, 5, 3000, 80),
         (2, 64, 1, 1, 40000, 256),
     ],
 )
 def test_decoding(run, sizes):
     check(run, *inputs(run, *sizes))
+
+
+@placed("multi_head_attention", devices=("cuda",))
+@pytest.mark.parametrize("queries", [1, 700])
+def test_heads_that_are_split_by_strides(run, queries):
+    q, k, v = run.random(25, queries, 1024), run.random(25, 700, 256), run.random(25, 700, 256)
+    split = (x.unflatten(2, (-1, 64)).transpose(1, 2) for x in (q, k, v))
+    run.assert_close(run(q, k, v, 16), formula(*split).transpose(1, 2).flatten(2))
 
 
 @placed("attention", "tuned")
