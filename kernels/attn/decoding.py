@@ -116,9 +116,10 @@ def as_one_tile(h: Heads) -> Heads | None:
 def decode(h: Heads, **config: int) -> torch.Tensor:
     _, sharing, q_len, k_len = h.sizes
     tiles, sms, dim = h.k.shape[0] * h.k.shape[1], sm_count(h.q), h.padded_dim
-    # A step reads 32 KiB, and an SM holds three programs. Where that is too few, steps are halved.
-    keys, resident = (64, 5) if dim <= 64 and tiles > 3 * sms else (min(8192 // dim, 128), 3)
     rows = max(16, next_power_of_2(sharing * q_len))
+    # An SM holds three programs whose steps read 32 KiB, or five whose steps read half of that.
+    is_halved = dim <= 64 and (tiles > 3 * sms or rows > 16)
+    keys, resident = (64, 5) if is_halved else (min(8192 // dim, 128), 3)
     own = {"BLOCK_M": rows, "BLOCK_N": keys, "warps": 4, **({"stages": 3} if dim <= 64 else {})}
     parts = clamp(_parts(tiles, k_len, sms, resident * sms), 1, min(_MOST_PARTS, cdiv(k_len, 64)))
     return launch(h, choose_blocks(h, **own | config), parts)

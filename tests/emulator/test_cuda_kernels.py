@@ -36,7 +36,7 @@ def test_what_cannot_be_followed_is_named(ran):
 
 
 def test_the_catalogues_hardest_kernels_are_clean_and_agree_with_float64(cli):
-    variants = ["gemm/cuda", "causal_attention/cuda", "conv2d/tuned"]
+    variants = ["gemm/cuda", "causal_attention/cuda", "causal_attention/tuned", "conv2d/tuned"]
     ran = cli("sanitize", SCRIPT.with_name("catalogue.py"), "--json", "--", *variants)
     errors = dict(line.split() for line in ran.err.splitlines()[: len(variants)])
     assert errors.keys() == {*variants} and max(map(float, errors.values())) < 1e-3
