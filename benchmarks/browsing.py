@@ -83,7 +83,7 @@ def key_to_frame(
     print(f"  median {statistics.median(times_ms):.1f} ms, slowest {max(times_ms):.1f} ms")
 
 
-def save_to_sass(folder: Path, rounds: int = 7) -> None:
+def save_to_sass(folder: Path, rounds: int = 5) -> None:
     """Time a save until its constant is in the SASS on the screen, in turn with `kprof ir`.
 
     Each text is new to Triton's cache. The user takes as long to type as the spare to start.

@@ -132,14 +132,14 @@ def _join_calls(tables: dict[str, Table]) -> None:
     keys = pairs(calls["process"], calls.pop("correlation"))
     if not len(keys):
         return
-    order = np.argsort(keys, kind="stable")
-    keys = keys[order]
+    order = np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else None
+    keys = keys if order is None else keys[order]
     for kind in WORK_TABLES:
         work = tables[kind]
         wanted = pairs(work["process"], work["correlation"])
         at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
         joined = (keys[at] == wanted) & (work.pop("correlation") != NONE)
-        call = order[at]
+        call = at if order is None else order[at]
         work["thread"] = np.where(joined, calls["thread"][call], NONE)
         work["launch_ns"] = np.where(joined, calls["start_ns"][call], NONE)
 

@@ -113,7 +113,10 @@ def numbered(keys: Column) -> tuple[Column, Column]:
 
 def pairs(high: Column, low: Column) -> Column:
     """Two 32-bit columns as one key."""
-    return high.astype(np.int64) << 32 | low.astype(np.int64) & 0xFFFFFFFF
+    keys = high.astype(np.int64)
+    keys <<= 32
+    keys |= low.astype(np.uint32)
+    return keys
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)

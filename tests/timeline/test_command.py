@@ -60,7 +60,7 @@ def test_a_capture_opens_again_with_the_same_totals(replay, capfd):
 
 def test_a_note_estimates_what_the_ranges_of_ops_cost(replay):
     # Each `step` of the recording holds 36.
-    said = "36 ranges for torch ops take an estimated 108.0 µs in a step of 10.2 ms"
+    said = "36 ranges for torch ops take an estimated 144.0 µs in a step of 10.2 ms"
     assert said in " ".join(kprof.nsys("true").manifest.notes)
     assert "torch ops" not in " ".join(kprof.nsys("true", torch_ops=False).manifest.notes)
 

@@ -38,7 +38,7 @@ class Idle:
     before: Column
     busy_ns: int
 
-    def only(self, kept: Column) -> Idle:
+    def only(self, kept: Column | slice) -> Idle:
         return Idle(self.start_ns[kept], self.duration_ns[kept], self.before[kept], self.busy_ns)
 
 
@@ -90,7 +90,10 @@ def idle(work: Table, excluded: Table) -> Idle:
     before = np.flatnonzero(start[1:] > latest_end[:-1]) + 1
     begins, ends = latest_end[before - 1], start[before]
     busy_ns = int(latest_end[-1] - start[0] - (ends - begins).sum())
-    lengths = ends - begins - (time_within(excluded, ends) - time_within(excluded, begins))
+    lengths = ends - begins
+    if not len(excluded["start_ns"]):
+        return Idle(begins, lengths, before, busy_ns)
+    lengths -= time_within(excluded, ends) - time_within(excluded, begins)
     return Idle(begins, lengths, before, busy_ns).only(lengths > 0)
 
 
@@ -154,10 +157,11 @@ def _phases(
         ("steady", steady.start_ns, steady.end_ns, steady.steps),
         ("after", steady.end_ns, last, 0),
     )
-    for name, start_ns, end_ns, steps in parts:
+    busy_ns = np.diff(time_within(work, np.array([first, steady.start_ns, steady.end_ns, last])))
+    for (name, start_ns, end_ns, steps), own_busy_ns in zip(parts, busy_ns.tolist(), strict=True):
         if start_ns >= end_ns:
             continue
-        own = gaps.only((start_ns <= gaps.start_ns) & (gaps.start_ns < end_ns))
+        own = gaps.only(slice(*np.searchsorted(gaps.start_ns, [start_ns, end_ns])))
         low, high = np.searchsorted(work["start_ns"], [start_ns, end_ns]).tolist()
         phase = Phase(
             name=name,
@@ -167,7 +171,7 @@ def _phases(
             step_ns=steady.step_ns if name == "steady" else None,
             range=steady.range,
             launches=int(work["kernel"][low:high].sum()),
-            busy_ns=int(np.diff(time_within(work, np.array([start_ns, end_ns])))[0]),
+            busy_ns=own_busy_ns,
             idle_ns=int(own.duration_ns.sum()),
         )
         yield phase, own

@@ -1,6 +1,6 @@
 // When each torch op ran, in files that are mapped, so that a crash loses none.
 //
-// Under nsys an NVTX range costs a real program 2 µs, and a record here a tenth of that. Now and
+// Under nsys an NVTX range costs a real program 2 µs, and a record here a fraction of that. Now and
 // then a thread also makes an NVTX mark and notes when, which ties this clock to the tool's.
 #include "native.h"
 
