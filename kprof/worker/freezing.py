@@ -11,19 +11,17 @@ import ctypes
 import gc
 import os
 import re
-import sys
 
-from kprof.records.target import Target
 from kprof.worker.compat.imports import when_imported
 from kprof.worker.leading_imports import leading_imports, own_modules, program_on_path
 
 
-def freeze_once_torch_is_imported(target: Target) -> None:
-    """Do so if this process is the script's, and the script begins by importing torch."""
-    if target.kind != "script" or sys.argv[0] != target.name or not gc.isenabled():
+def freeze_once_torch_is_imported() -> None:
+    """Do so if this process's program begins by importing torch."""
+    if not gc.isenabled():
         return
-    with program_on_path(target):
-        statements = leading_imports(target)
+    with program_on_path():
+        statements = leading_imports()
     if any(re.match(r"(import|from) torch\b", statement) for statement in statements):
         gc.disable()
         when_imported("torch", freeze)

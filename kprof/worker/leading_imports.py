@@ -17,8 +17,6 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
-from kprof.records.target import Target
-
 # Setting a variable to a constant has the same effect when the program does it once more.
 SETS_VARIABLE = re.compile(r"os\.environ(\['\w+'\] = '[^'\\]*'|\.setdefault\('\w+', '[^'\\]*'\))")
 _LIBRARIES = ("torch", "triton", "numpy", "kprof")  # wherever they are
@@ -29,25 +27,28 @@ class _OwnCodeError(Exception):
     """The program's own code begins here, or what happens next cannot be told."""
 
 
-def leading_imports(target: Target) -> list[str]:
-    """Return the statements in their order, through the program's own modules. None is run."""
+def leading_imports() -> list[str]:
+    """Return the statements in their order, through the program's own modules. None is run.
+
+    The program is the one on Python's command line, and must not have started.
+    """
     walk = _Walk()
     with contextlib.suppress(_OwnCodeError, OSError, ValueError, LookupError, ImportError):
-        if target.kind == "script":
-            walk.file(target.name, "")
-        elif not _is_library(target.name):
-            walk.module(target.name)
-            walk.module(f"{target.name}.__main__")
+        if sys.argv[0] != "-m":
+            walk.file(sys.argv[0], "")
+        elif not _is_library(name := sys.orig_argv[-len(sys.argv)]):
+            walk.module(name)
+            walk.module(f"{name}.__main__")
     return walk.statements
 
 
 @contextlib.contextmanager
-def program_on_path(target: Target) -> Iterator[None]:
+def program_on_path() -> Iterator[None]:
     """Put the folder first that Python is yet to put there."""
-    if target.kind == "op" or getattr(sys.flags, "safe_path", False):
+    if getattr(sys.flags, "safe_path", False):
         yield
         return
-    folder = str(Path(target.name).resolve().parent if target.kind == "script" else Path.cwd())
+    folder = str(Path.cwd() if sys.argv[0] == "-m" else Path(sys.argv[0]).resolve().parent)
     sys.path.insert(0, folder)
     try:
         yield

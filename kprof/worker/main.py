@@ -37,20 +37,21 @@ def install_hooks(job: Job) -> None:
     for hook in job.hooks:
         with ANY_HOOK:
             importlib.import_module(f"kprof.worker.hooks.{hook.module}").install(job, hook)
-    _wait_if_spare(job)
-
-
-def _wait_if_spare(job: Job) -> None:
     if SPARE_VARIABLE in os.environ:
-        from kprof.worker.spare import wait_for_turn
+        _wait_for_turn(job)
 
-        wait_for_turn(job)
+
+def _wait_for_turn(job: Job) -> None:
+    from kprof.worker.spare import wait_for_turn
+
+    wait_for_turn(job)
 
 
 def run_task(job: Job) -> None:
     task = job.task
     assert task is not None
-    _wait_if_spare(job)
+    if SPARE_VARIABLE in os.environ:
+        _wait_for_turn(job)
     try:
         if task.needs_torch:
             versions.require()

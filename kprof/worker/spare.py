@@ -15,6 +15,7 @@ from collections.abc import Callable
 
 from kprof.errors import KprofError
 from kprof.protocol.jobs import SPARE_VARIABLE, Job
+from kprof.worker.compat.patching import PERMANENT, replace
 from kprof.worker.freezing import freeze
 from kprof.worker.leading_imports import SETS_VARIABLE, leading_imports, program_on_path
 from kprof.worker.read_files import ReadFiles
@@ -29,7 +30,7 @@ def wait_for_turn(job: Job) -> None:
     os.set_inheritable(line, False)
     is_fit = False
     try:
-        with program_on_path(job.target):
+        with contextlib.nullcontext() if job.task else program_on_path():
             is_still_fit = _prepare(job)
             is_fit = bool(os.read(line, 1)) and is_still_fit() and bool(os.write(line, b"!"))
     finally:
@@ -37,7 +38,7 @@ def wait_for_turn(job: Job) -> None:
             os._exit(0)
     os.close(line)
     # Python would take a module that is saved again within the second for the one that it cached.
-    sys.dont_write_bytecode = True
+    replace(PERMANENT, sys, "dont_write_bytecode", True)
 
 
 def _prepare(job: Job) -> Callable[[], bool]:
@@ -45,7 +46,7 @@ def _prepare(job: Job) -> Callable[[], bool]:
         if job.task:
             return ["import triton", f"import kprof.worker.tasks.{job.task.module}"]
         # Python has yet to run that module, which must come before any import.
-        return [] if importlib.util.find_spec("usercustomize") else leading_imports(job.target)
+        return [] if importlib.util.find_spec("usercustomize") else leading_imports()
 
     done = statements()  # before files are noted, as it reads those that are to be edited
     files = ReadFiles()

@@ -110,4 +110,7 @@ def test_only_imports_before_the_programs_own_code_are_made_ahead(
     monkeypatch.syspath_prepend(tmp_path)
     write({"main.py": main, "mine/__init__.py": "import csv", "mine/inner/a.py": "import mine"})
     write({"mine/inner/kernels.py": "from . import a\nfrom json import dumps\nBLOCK = 4"})
-    assert ";".join(leading_imports(Target(kind="script", name="main.py"))) == expected
+    monkeypatch.setattr("sys.orig_argv", ["python", "-m", "main", "--size", "4"])
+    for first in ("main.py", "-m"):
+        monkeypatch.setattr("sys.argv", [first, "--size", "4"])
+        assert ";".join(leading_imports()) == expected

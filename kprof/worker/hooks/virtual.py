@@ -76,7 +76,7 @@ def install(job: Job, hook: VirtualGpu) -> None:
 
     when_imported("torch", on_torch, _REQUIRED)
     with _SPEED_UP:
-        freeze_once_torch_is_imported(job.target)
+        freeze_once_torch_is_imported()
     when_imported("triton.knobs", virtual.ignore_triton_interpret)
     when_imported("triton", on_triton, _REQUIRED)
     when_imported("torch.utils.cpp_extension", on_extensions, _EXTENSIONS)
