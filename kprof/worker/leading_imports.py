@@ -89,6 +89,10 @@ class _Walk:
                 case ast.ImportFrom(module=module, names=aliases, level=level):
                     name = importlib.util.resolve_name("." * level + (module or ""), package)
                     self._import(name, [alias.name for alias in aliases])
+                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant()) if (
+                    name[0] != "_"
+                ):
+                    pass  # a setting such as `BLOCK = 128`, which no library can see
                 case _ if SETS_VARIABLE.fullmatch(text := ast.unparse(statement)):
                     self.statements.append(text)
                 case _:
@@ -109,7 +113,8 @@ class _Walk:
     def _import(self, name: str, members: list[str]) -> None:
         if _is_library(name):
             listed = ", ".join(members)
-            self.statements.append(f"from {name} import {listed}" if listed else f"import {name}")
+            text = f"from {name} import {listed}" if listed else f"import {name}"
+            self.statements += [text] * (text not in self.statements)
             return
         self.module(name)
         for member in members:

@@ -86,7 +86,9 @@ def test_a_delay_leaves_out_the_start(record, programs):
 
 
 def test_a_range_keeps_its_launches_and_those_of_its_backward_pass(record, programs):
-    kept = launches(record(programs / "train.py", "--range", "step")["kernels"])
+    kernels = record(programs / "train.py", "--range", "step")["kernels"]
+    kept = launches(kernels)
+    assert {row["op"][:6] for row in kernels if "at::native" in row["name"]} == {"aten::"}
     assert kept["scale_kernel"] == 10 and "tuned_kernel" not in kept
 
 

@@ -108,8 +108,10 @@ def test_only_imports_before_the_programs_own_code_are_made_ahead(
 ):
     monkeypatch.chdir(tmp_path)
     monkeypatch.syspath_prepend(tmp_path)
-    write({"main.py": main, "mine/__init__.py": "import csv", "mine/inner/a.py": "import mine"})
-    write({"mine/inner/kernels.py": "from . import a\nfrom json import dumps\nBLOCK = 4"})
+    write(
+        {"main.py": main, "mine/__init__.py": "N = 4\nimport csv", "mine/inner/a.py": "import mine"}
+    )
+    write({"mine/inner/kernels.py": "from . import a\nfrom json import dumps\nBLOCK = f()"})
     monkeypatch.setattr("sys.orig_argv", ["python", "-m", "main", "--size", "4"])
     for first in ("main.py", "-m"):
         monkeypatch.setattr("sys.argv", [first, "--size", "4"])

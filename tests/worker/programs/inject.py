@@ -38,6 +38,7 @@ WORKER = str(Path(main.__file__).parent)
 # the program's own use of `CudaKernel`, and a few lines that lead from the program to a guard.
 EXEMPT_FILES = ("/compat/guard.py", "/compat/patching.py", "/cuda/kernel.py", "/cuda/parameters.py")
 EXEMPT = (
+    "/cuda/driver.py:set_context",
     "/main.py:install_hooks",
     "/compat/triton/launcher.py:run",
     "/hooks/ranges.py:annotate",
