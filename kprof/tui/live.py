@@ -41,7 +41,7 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 _FIRST_CAPTURES = 24  # these are shown while the older ones are still being read
-_POLL_S = 0.03
+_POLL_S = 0.02
 _MOST_MODULES = 100  # each poll asks about all that are watched
 _TICK_S = 0.1
 _STOP_S = 6.0  # a child gets 3 s to end by itself, and is then killed
