@@ -83,6 +83,21 @@ def test_a_slow_kernel_is_flagged_on_its_line(explained, rule, kernel, words, tr
     assert finding.before_ns is None and "fast" not in finding.fix
 
 
+def test_a_masked_atomics_fix_leaves_the_masked_elements_out(explained, tmp_path):
+    (tmp_path / "masked.py").write_text(
+        "import torch, triton, triton.language as tl\n"
+        "@triton.jit\n"
+        "def total(x, out, n):\n"
+        "    at = tl.program_id(0) * 1024 + tl.arange(0, 1024)\n"
+        "    shifted = tl.load(x + at, at < n) + 1\n"
+        "    tl.atomic_add(out + at * 0, shifted, at < n)\n"
+        "x = torch.ones(1 << 20, device='cuda')\n"
+        "total[(1024,)](x, x.new_zeros(1), len(x))\n"
+    )
+    finding = first(explained(tmp_path / "masked.py", tries=False), "contended-atomics", "total")
+    assert "tl.atomic_add(out, tl.sum(tl.where(at < n, shifted, 0)))" in finding.fix
+
+
 def test_following_the_advice_silences_each_rule(explained):
     left = {(one.rule, one.kernel) for one in cases(explained, "fixed").findings}
     assert left.isdisjoint((rule, kernel) for rule, kernel, _, _ in SLOW)

@@ -23,7 +23,12 @@ _LEAST_SHARING = 8  # threads of a warp, on one address
 _LEAST_UPDATES = 32  # of each element
 _FEW_BINS = 0.97  # different addresses for each thread of a warp
 _USUAL_GAIN = 1 / 16  # of the atomics are left, once each block does more
-_FOLDS = {"atomic_add": "tl.sum", "atomic_max": "tl.max", "atomic_min": "tl.min"}
+# Each atomic's reduction, and what a masked element must be to leave the result alone.
+_FOLDS = {
+    "atomic_add": ("tl.sum", "0"),
+    "atomic_max": ("tl.max", "LOWEST_OF_ITS_TYPE"),
+    "atomic_min": ("tl.min", "HIGHEST_OF_ITS_TYPE"),
+}
 
 
 def symptoms(code: Code) -> Iterator[Symptom]:
@@ -126,10 +131,11 @@ def _fix(code: Code, place: Location | None, access: AccessCost) -> str:
     for call in nodes_at(code, place, ast.Call):
         fold = next((_FOLDS[f] for f in names_in(call.func) & _FOLDS.keys()), None)
         if fold and place and call.args[1:] and _elements(code, access) == 1:
-            value = text_of(code, place, call.args[1])
-            masked = ", with masked elements left out" * any(k.arg == "mask" for k in call.keywords)
-            once = f"`{ast.unparse(call.func)}({name}, {fold}({value}))`"
-            return f"Combine the block's values first{masked}, and update `{name}` once: {once}."
+            (reduce, neutral), value = fold, text_of(code, place, call.args[1])
+            for mask in call.args[2:3] or [k.value for k in call.keywords if k.arg == "mask"]:
+                value = f"tl.where({text_of(code, place, mask)}, {value}, {neutral})"
+            once = f"`{ast.unparse(call.func)}({name}, {reduce}({value}))`"
+            return f"Combine the block's values first, and update `{name}` once: {once}."
     return f"Combine the values that share an element of `{name}` first, as with `tl.sum`."
 
 
