@@ -28,6 +28,8 @@ from kprof.records.estimate import ESTIMATOR_VERSION, Estimate
 
 _FEWEST_FORKS = 3
 _POLL_S = 0.1
+# A fork can wait for ever on a lock that another thread held. Its builds are then estimated here.
+_MOST_S_A_BUILD = 20
 
 
 def with_estimates(builds: Sequence[Build], draft: Draft, jobs: int) -> list[Build]:
@@ -68,7 +70,8 @@ def _in_forks(builds: Sequence[Build], root: Path, count: int) -> dict[int, Buil
     def estimated(part: range) -> dict[int, Build]:
         return {at: estimate.with_estimate(code_at(root, builds[at])) for at in part}
 
-    forks, done = Forks[int, dict[int, Build]](count, math.inf), dict[int, Build]()
+    limit_s = _MOST_S_A_BUILD * math.ceil(len(builds) / count)
+    forks, done = Forks[int, dict[int, Build]](count, limit_s), dict[int, Build]()
     try:
         with contextlib.suppress(OSError):  # there is no room for another process
             for first in range(count):
