@@ -95,15 +95,6 @@ __device__ __forceinline__ void produce(Shared& shared, const TensorMap& q, cons
   if (values.x >= 0) fill(shared.kv, kv_ring.take(), v, values);
 }
 
-__device__ __forceinline__ unsigned round_pair(float low, float high) {
-  unsigned pair;
-  if (BF16)
-    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
-  else
-    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
-  return pair;
-}
-
 class Consumer {
  public:
   __device__ Consumer(Shared& shared, const TensorMap& out, Sizes sizes, float exp2_scale, int warp)

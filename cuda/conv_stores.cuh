@@ -2,7 +2,7 @@
 #pragma once
 
 #include "async_copy.cuh"
-#include "hopper.cuh"
+#include "cluster.cuh"
 
 using Stride = long long;
 using Bits = unsigned short;  // an fp16 or a bf16: their headers would double the time to compile
@@ -49,9 +49,7 @@ struct Result {
 
 __device__ __forceinline__ unsigned pack(float low, float high, float low_bias, float high_bias) {
   if (BIASED) low += low_bias, high += high_bias;
-  unsigned pair;
-  asm("cvt.rn." ELEMENT "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  return pair;
+  return round_pair(low, high);
 }
 
 __device__ __forceinline__ void pin_all(Sums& sums) {
@@ -59,20 +57,7 @@ __device__ __forceinline__ void pin_all(Sums& sums) {
   for (int slab = 0; slab < SLABS; ++slab) pin(sums[slab]);
 }
 
-// Barrier number NAME opens when COUNT warps have waited at it or signalled it.
-template <int NAME, int COUNT>
-__device__ __forceinline__ void wait_for_warps() {
-  asm volatile("bar.sync %0, %1;" ::"n"(NAME), "n"(32 * COUNT) : "memory");
-}
-
-template <int NAME, int COUNT>
-__device__ __forceinline__ void signal_warps() {
-  asm volatile("bar.arrive %0, %1;" ::"n"(NAME), "n"(32 * COUNT) : "memory");
-}
-
-__device__ __forceinline__ void sync_cluster() {
-  asm volatile("barrier.cluster.arrive.aligned; barrier.cluster.wait.aligned;" ::: "memory");
-}
+__device__ __forceinline__ void sync_cluster() { arrive_at_cluster(), wait_for_cluster(); }
 
 // Reads from the shared memory of the cluster's block number `rank`.
 __device__ __forceinline__ float4 load_from_block(const float* values, int rank) {
@@ -189,7 +174,7 @@ __device__ __forceinline__ void add_and_store(const Sums& sums, unsigned char* b
                                               const Result& y, unsigned position, int filter) {
   const auto part = reinterpret_cast<float(*)[BLOCK_N + 8]>(buffer);
   const int lane = threadIdx.x % 32, warp = threadIdx.x / 32;
-  wait_for_warps<1, WARPS>();  // the buffer held their operands
+  sync_threads(1, 32 * WARPS);  // the buffer held their operands
 #pragma unroll
   for (int slab = 0; slab < SLABS; ++slab)
 #pragma unroll

@@ -209,12 +209,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
          tile += TEAMS * work.tile_step) {
       if (TEAMS > 1 && tile != work.first_tile) {
         ring.skip(work.copies);
-        team ? wait_for_warps<2, 8>() : wait_for_warps<1, 8>();
+        team ? sync_threads(2, 256) : sync_threads(1, 256);
       }
       pin_all(sums);
       const int last = sum_tile(sums, ring, work, top, channels);
       if (TEAMS > 1 && tile + work.tile_step < work.tiles)
-        team ? signal_warps<1, 8>() : signal_warps<2, 8>();
+        team ? signal_threads(1, 256) : signal_threads(2, 256);
       const unsigned position = tile / across * BLOCK_M, filter = tile % across * BLOCK_N;
       wait_for_products<0>();
       pin_all(sums);

@@ -60,12 +60,6 @@ __device__ __forceinline__ float finish(float x, Element bias) {
   return x;
 }
 
-__device__ __forceinline__ unsigned pack(float low, float high) {
-  unsigned pair;
-  asm("cvt.rn." TYPE "x2.f32 %0, %1, %2;" : "=r"(pair) : "f"(high), "f"(low));
-  return pair;
-}
-
 #if SWAPPED
 #define STMATRIX(count) "stmatrix.sync.aligned.m8n8." count ".trans.shared.b16 "
 #else
@@ -96,8 +90,8 @@ __device__ __forceinline__ void store(const Sums& sums, const Biases& biases, co
         if (i >= width / 8) continue;
         const unsigned low = biases.pair(slab, first + i * 8), high = low >> 16;
         const float* four = &sums[slab][first / 2 + i * 4];
-        pairs[2 * i] = pack(finish(four[0], low), finish(four[1], SWAPPED ? low : high));
-        pairs[2 * i + 1] = pack(finish(four[2], SWAPPED ? high : low), finish(four[3], high));
+        pairs[2 * i] = round_pair(finish(four[0], low), finish(four[1], SWAPPED ? low : high));
+        pairs[2 * i + 1] = round_pair(finish(four[2], SWAPPED ? high : low), finish(four[3], high));
       }
 
       const unsigned start = memory.buffer(group, buffer);
@@ -213,9 +207,10 @@ __device__ __forceinline__ void add_up_and_store(const Sums& sums, const Result&
       } else {
         Element* to = static_cast<Element*>(result.c) + offset;
         for (int j = 0; j < 4; ++j) sum[j] = finish(sum[j], result.bias_at(left + col + j));
-        if (ALIGNED) *reinterpret_cast<uint2*>(to) = {pack(sum[0], sum[1]), pack(sum[2], sum[3])};
+        if (ALIGNED)
+          *reinterpret_cast<uint2*>(to) = {round_pair(sum[0], sum[1]), round_pair(sum[2], sum[3])};
         for (int j = 0; j < 4; ++j)
-          if (!ALIGNED && left + col + j < result.n) to[j] = pack(sum[j], 0);
+          if (!ALIGNED && left + col + j < result.n) to[j] = round_pair(sum[j], 0);
       }
     }
   }

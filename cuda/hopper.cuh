@@ -99,6 +99,16 @@ __device__ __forceinline__ void wait_for_stores() {
   asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(PENDING) : "memory");
 }
 
+// Rounds two sums to the 16-bit type, with `low` in the lower half.
+__device__ __forceinline__ unsigned round_pair(float low, float high) {
+  unsigned pair;
+  if (BF16)
+    asm("cvt.rn.bf16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  else
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(pair) : "f"(low), "f"(high));
+  return pair;
+}
+
 // Tells wgmma where an operand starts. It lies in panels with rows of 128 swizzled bytes, which
 // are `panel_bytes` apart. Adding n to the result moves the start by 16 n bytes.
 __device__ __forceinline__ unsigned describe(unsigned start, unsigned panel_bytes = 16) {

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 
-from ..sizes import cdiv
+from ..sizes import cdiv, soft_max
 from .schedule import FEW_PARTS, NEIGHBOURS, STEP, Operand, Schedule
 
 _LAUNCH_US = 5.9
@@ -60,7 +60,7 @@ def time_us(schedule: Schedule, sms: int) -> float:
     to_l2 += _FAR_L2 * (of_x * far_x + of_y * far_y)
     rows_moved = schedule.height // 64 * (64 + schedule.width) + schedule.stage_bytes / 128
     stages, multicasts = schedule.stages, cluster_m * cluster_n > 1
-    step = _soft_max(
+    step = soft_max(
         area * (_MMA_US + _THROTTLED_US * busy),
         _SHARED_US * rows_moved,
         _L2_US * to_l2 * busy,
@@ -71,7 +71,7 @@ def time_us(schedule: Schedule, sms: int) -> float:
     sums = cdiv(k, STEP * parts * cluster_k) * step
     store = (0.06 + _STORE_US * area) * store_cost
     if schedule.pingpong:
-        tile = _soft_max(sums, sums / 2 + store)
+        tile = soft_max(sums, sums / 2 + store)
     else:
         tile = sums + store * (0.64 if resident > 1 else 1.0)
 
@@ -105,8 +105,3 @@ def _distance(sharers: int, span: int, cluster_blocks: int) -> float:
     if sharers == 1 or (cluster_blocks == 1 and span <= NEIGHBOURS):
         return 0.0
     return _NEARLY if cluster_blocks == 1 and span <= 2 * NEIGHBOURS else 1.0
-
-
-def _soft_max(*times: float) -> float:
-    """Bounds that are close to each other cost more than the largest."""
-    return math.sqrt(math.hypot(*[time * time for time in times]))
