@@ -47,11 +47,13 @@ def calling_lines(capture: Capture, build: Build) -> dict[Location, str]:
 
     Each has its text, if the capture holds the file.
     """
-    texts = {}
-    for at in build.origins or filter(None, [build.launched_at]):
-        lines = (capture.source(at.file) or "").split("\n")
-        texts[at] = "".join(lines[at.line - 1 : at.line]).strip()
-    return texts
+    places = build.origins or filter(None, [build.launched_at])
+    return {at: line_text(capture, at.file, at.line) for at in places}
+
+
+def line_text(capture: Capture, file: str, line: int) -> str:
+    """Return a source line without its indent, or nothing if the capture lacks it."""
+    return "".join((capture.source(file) or "").split("\n")[line - 1 : line]).strip()
 
 
 def code_at(root: Path, build: Build) -> Code:

@@ -9,6 +9,7 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
+from kprof.analyse.code import line_text
 from kprof.analyse.counters.lookup import NO_GAIN_RULE, key_sentences
 from kprof.capture.capture import Capture
 from kprof.records.build import config_text, without_unset
@@ -164,8 +165,7 @@ def _reasons(amounts: Mapping[str, float], most: int) -> str:
 def _lines(capture: Capture, profile: Profile, total: int) -> Table:
     rows: list[list[Cell]] = []
     for line in profile.lines[:_TOP_LINES]:
-        source = (capture.source(line.file) or "").split("\n")
-        text = source[line.line - 1].strip() if 0 < line.line <= len(source) else ""
+        text = line_text(capture, line.file, line.line)
         share = units.percent(line.samples / total)
         rows.append([place(line.file, line.line), share, _reasons(line.stalls, 1), _clipped(text)])
     return table(

@@ -106,9 +106,8 @@ class BlockRunner:
         self._maps = TensorMaps(arguments, registers)
         self._waiting: dict[int, Mask] = {}
         self._compared: dict[str, list[tuple[Values, Values, str]]] = {}  # by predicate
-        self._at_most: dict[
-            str, Mask
-        ] = {}  # by guessed predicate, what its known parts let through
+        # By guessed predicate, what its known parts let through.
+        self._at_most: dict[str, Mask] = {}
         self._tests: dict[LoopNest, Gaps] = {}  # of the loops that are running
         self._statements = 0
         self._result = Execution()

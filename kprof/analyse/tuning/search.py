@@ -13,9 +13,8 @@ from kprof.analyse.tuning.time_model import SLOWEST, TimeModel, coordinates
 _PRIOR_WEIGHT = 0.15
 _STRAGGLER_S = 0.5
 _LEADERS, _ALMOST = 3, 1.05
-_LEAST_MEASURED = (
-    24  # or a quarter of the space, before the model is trusted to say that none can win
-)
+# So many, or a quarter of the space, before the model is trusted to say that none can win.
+_LEAST_MEASURED = 24
 _MOST_ESTIMATED, _MOST_MEASURED = 36, 48  # configs for one launch, on few cores
 _LEAST_ROUND = 6
 _MOST_ROUNDS = 6  # on many

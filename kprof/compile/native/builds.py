@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import functools
 import math
-import operator
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -41,7 +40,6 @@ _REFUSALS = {
         912: "INVALID_CLUSTER_SIZE",
     }.items()
 }
-_LINE = operator.attrgetter("line")
 _FROM_DEVICE = "the program's kernels can launch others themselves"
 
 
@@ -133,8 +131,9 @@ def _completed(build: Build, kernel: LaunchedKernel, draft: Draft) -> Build:
     named = [*own, *filter(None, [build.launched_at])]
     copies = {file: draft.keep_source(file) for file in {place.file for place in named}}
     launch = kernel.first
-    texts = {file: read_text(draft.root / copy) for file, copy in copies.items() if copy}
-    for file, last_line in {place.file: place.line for place in sorted(own, key=_LINE)}.items():
+    last_lines = dict(sorted({(place.file, place.line) for place in own}))
+    texts = {file: read_text(draft.root / copy) for file in last_lines if (copy := copies[file])}
+    for file, last_line in last_lines.items():
         if file not in texts:
             draft.note(f"The source {file} is not on this machine, so only its lines are known.")
         elif launch.built_s and _changed_s(file) > launch.built_s:

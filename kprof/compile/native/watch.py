@@ -53,9 +53,8 @@ class DriverWatch:
                 cache = lasting_folder(scratch)
                 library = preloaded_library(cache)
             except UnavailableError as error:
-                if (
-                    job.task is None and not self.names_only
-                ):  # an op's own kernels are Triton's or `CudaKernel`s
+                # An op's own kernels are Triton's or `CudaKernel`s.
+                if job.task is None and not self.names_only:
                     why = f"{error.message} {error.hint or ''}".strip().rstrip(".")
                     draft.add_unseen(UnseenKernel(kernel=UNCOUNTED, reason=f"{_UNWATCHED}: {why}"))
                 return run_job(job, draft, env=env, on_event=on_event, **options)

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from kprof.protocol.native import CLOCK_MARK, MARK_EVERY_NS, OP_RECORD
-from kprof.records.timeline import Column, distinct
+from kprof.records.timeline import Column, numbered
 
 _MARK, _RANGE = 34, 59  # types of NVTX events
 _MARKS = f"FROM NVTX_EVENTS WHERE eventType = {_MARK} AND text = '{CLOCK_MARK}'"
@@ -88,6 +88,6 @@ def _records(file: Path) -> Column:
 
 def _mapped(keys: Column, values: dict[int, int]) -> Column:
     """Return the value for each key, or -1."""
-    known = distinct(keys)
+    known, positions = numbered(keys)
     mapped = np.array([values.get(key, -1) for key in known.tolist()], np.int64)
-    return mapped[np.searchsorted(known, keys)]
+    return mapped[positions]

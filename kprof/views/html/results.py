@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from kprof.analyse.checked import Checked
+from kprof.analyse.code import line_text
 from kprof.capture.capture import Capture
 from kprof.records.build import Location, without_unset
 from kprof.records.finding import Finding
@@ -197,13 +198,12 @@ def _profile(capture: Capture, profile: Profile, code: CodeSection, key: object)
     total = sum(row.samples for row in profile.instructions or profile.lines)
     rows = []
     for line in profile.lines[:_HOT_LINES] if total else ():
-        source = (capture.source(line.file) or "").split("\n")[line.line - 1 : line.line]
         rows.append(
             [
                 _line(code, key, line.file, line.line),
                 share(line.samples / total),
                 ", ".join(list(line.stalls)[:2]),
-                tag("code", "".join(source).strip()),
+                tag("code", line_text(capture, line.file, line.line)),
             ]
         )
     if rows:
