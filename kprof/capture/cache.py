@@ -20,7 +20,7 @@ from kprof.errors import KprofError
 
 LIMIT_BYTES = 512 << 20
 Kind = typing.Literal[
-    "ir", "estimates", "timelines", "packs", "objects", "inline", "native", "inductor"
+    "ir", "estimates", "timelines", "packs", "objects", "nvrtc", "inline", "native", "inductor"
 ]
 _UNUSABLE = (OSError, RuntimeError, KprofError)  # RuntimeError: there is no home folder
 

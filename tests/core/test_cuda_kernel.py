@@ -1,6 +1,7 @@
 import contextlib
 import ctypes
 import struct
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -9,7 +10,7 @@ import kprof
 from kprof.errors import UnsupportedError
 from kprof.worker import launches
 from kprof.worker.compat.guard import ANY_HOOK
-from kprof.worker.cuda import nvrtc, parameters
+from kprof.worker.cuda import build_cache, nvrtc, parameters
 
 SOURCE = """
 #include <cuda_fp16.h>
@@ -92,3 +93,49 @@ def test_observers_see_triton_and_cuda_launches():
     sources = [type(launch.kernel.source).__name__ for launch in seen]
     assert sources == ["TritonSource", "CudaSource"]
     assert all("BLOCK=256" in launch.kernel.label for launch in seen)
+
+
+@pytest.fixture
+def in_a_new_process(tmp_path, monkeypatch):
+    """Return a function that builds `k.cu` with only the disk's cache, and tells if NVRTC ran."""
+    monkeypatch.setenv("KPROF_CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / "inner.cuh").write_text("#define VALUE 1001\n")
+    (tmp_path / "outer.cuh").write_text('#include "inner.cuh"\n')
+    compiler = Mock(wraps=nvrtc.compile_file)
+    monkeypatch.setattr(nvrtc, "compile_file", compiler)
+
+    def build(include='#include "outer.cuh"', add=0, arch="sm_90"):
+        (tmp_path / "k.cu").write_text(
+            include + "\n__global__ void k(int* x) { *x = VALUE + ADD; }"
+        )
+        compiler.reset_mock()
+        build_cache.compiled.cache_clear()
+        built = build_cache.compiled(str(tmp_path / "k.cu"), "k", arch, (f"-DADD={add}",))
+        return built, compiler.called
+
+    return build
+
+
+def test_a_build_is_kept_until_what_decides_it_changes(in_a_new_process, tmp_path):
+    first, _ = in_a_new_process()
+    assert in_a_new_process() == (first, False)
+    assert "1006" in in_a_new_process(add=5)[0].ptx
+    assert ".target sm_80" in in_a_new_process(arch="sm_80")[0].ptx
+    (tmp_path / "inner.cuh").write_text("#define VALUE 2002\n")
+    assert "2002" in in_a_new_process()[0].ptx
+
+
+def test_a_header_behind_a_macro_is_read_anew(in_a_new_process, tmp_path):
+    hidden = '#define HEADER "inner.cuh"\n#include HEADER'
+    assert "1001" in in_a_new_process(hidden)[0].ptx
+    (tmp_path / "inner.cuh").write_text("#define VALUE 2002\n")
+    assert "2002" in in_a_new_process(hidden)[0].ptx
+
+
+def test_a_damaged_entry_is_built_again(in_a_new_process, tmp_path):
+    first, _ = in_a_new_process()
+    (entry,) = (tmp_path / "cache" / "nvrtc").iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    again, was_compiled = in_a_new_process()
+    assert was_compiled
+    assert again.cubin == first.cubin

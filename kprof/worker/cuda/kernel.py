@@ -20,7 +20,7 @@ from kprof.records.build import Scalar
 from kprof.records.gpus import MAX_GRID, grid_error
 from kprof.worker import launches
 from kprof.worker.compat.torch.cuda import stream_getter
-from kprof.worker.cuda import driver, nvrtc, parameters
+from kprof.worker.cuda import build_cache, driver, parameters
 from kprof.worker.cuda.tensor_map import TensorMap
 from kprof.worker.launches import Dims
 from kprof.worker.sources.cuda import CUDA
@@ -157,7 +157,7 @@ def build(call: Call, arch: str) -> launches.Kernel:
         f"-D{name}={int(value) if isinstance(value, bool) else value}"
         for name, value in call.macros.items()
     )
-    compiled = _compile(call.file, call.name, arch, options)
+    compiled = build_cache.compiled(call.file, call.name, arch, options)
     shape = f"{call.name}{options}{call.block}{call.shared_bytes}"
     return launches.Kernel(
         id=hashlib.sha256(compiled.cubin + shape.encode()).hexdigest()[:8],
@@ -188,11 +188,6 @@ def argument_names(call: Call) -> tuple[str, ...]:
 def _definition(call: Call) -> Definition | None:
     declared = definition(read_text(Path(call.file)), call.name)
     return declared if declared and len(declared.parameters) == len(call.values) else None
-
-
-@functools.cache
-def _compile(file: str, name: str, arch: str, options: tuple[str, ...]) -> nvrtc.Compiled:
-    return nvrtc.compile_file(file, arch, names=[name], options=options)
 
 
 def dims_of(sizes: int | Sequence[int]) -> Dims:

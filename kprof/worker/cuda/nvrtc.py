@@ -80,12 +80,25 @@ def version() -> tuple[int, int]:
     return _version(next(_libraries()))
 
 
+def installation(arch: str) -> tuple[object, ...]:
+    """Return the state of the NVRTC that builds for an architecture, and of the headers it gets."""
+    nvrtc = _library_for(arch)
+    files = [path for path in (Path(nvrtc._name), _standard_headers()) if path and path.exists()]
+    return _name(nvrtc), *((str(path), path.stat().st_ctime_ns) for path in files)
+
+
+def _standard_headers() -> Path | None:
+    """NVRTC has no headers. Triton's wheel has fp16, bf16 and wmma."""
+    if (triton := importlib.util.find_spec("triton")) and triton.origin:
+        return Path(triton.origin).parent / "backends" / "nvidia" / "include"
+    return None
+
+
 def _standard_options(nvrtc: ctypes.CDLL, file: str, arch: str) -> Iterator[str]:
     yield f"--gpu-architecture={compiler_target(arch)}"
     yield from ("--std=c++17", "-lineinfo", "--ptxas-options=-v", f"-I{Path(file).parent}")
-    # NVRTC has no headers. Triton's wheel has fp16, bf16 and wmma.
-    if (triton := importlib.util.find_spec("triton")) and triton.origin:
-        yield f"-I{Path(triton.origin).parent / 'backends' / 'nvidia' / 'include'}"
+    if headers := _standard_headers():
+        yield f"-I{headers}"
     if _version(nvrtc) >= (12, 9):
         yield "--no-cache"  # an answer from the driver's cache has no ptxas report
 
