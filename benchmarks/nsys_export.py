@@ -24,10 +24,10 @@ def grow_export(recording: Path, path: Path, launches: int, *, label_each: bool)
                 f"'layer ' || min(kernel.demangledName), call.globalTid, 0 FROM {_CALLS} call "
                 f"JOIN {_KERNELS} kernel USING (correlationId) GROUP BY correlationId"
             )
-        names = database.execute("SELECT name FROM sqlite_master WHERE name LIKE 'CUPTI_ACT%'")
-        tables = [*(name for (name,) in names), _RANGES]
+        names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'")
+        tables = [name for (name,) in names if name.startswith(("CUPTI_ACT", _RANGES))]
         spans = " UNION ALL ".join(
-            f"SELECT start, end FROM {table}" for table in (_KERNELS, _CALLS, _RANGES)
+            f"SELECT start, end FROM {table}" for table in {_KERNELS, _CALLS, _RANGES} & {*tables}
         )
         period_ns = _value(database, f"SELECT max(end) - min(start) FROM ({spans}) WHERE end")
         calls = _value(database, f"SELECT max(correlationId) FROM {_CALLS}")

@@ -1,6 +1,5 @@
 from __future__ import annotations
 
-import os
 import sys
 
 import click
@@ -9,6 +8,7 @@ from kprof.capture.capture import Capture
 from kprof.capture.output import write_file
 from kprof.capture.selection import matching
 from kprof.cli import options, output
+from kprof.cli.large_files import reading_large_files
 from kprof.commands.load import load
 from kprof.errors import InputError
 from kprof.records.build import STAGES
@@ -39,9 +39,7 @@ def command(
     """
     if stage and format != "text":
         raise InputError(f"`--stage` prints text, so it does not go with `--{format}`.")
-    # Nothing here multiplies matrices, and BLAS's new threads would spin on every core.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    with output.status():
+    with reading_large_files(), output.status():
         capture = load(source, out=out)
         capture = matching(capture, kernel) if kernel else capture
         if html:

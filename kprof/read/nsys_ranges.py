@@ -65,10 +65,13 @@ def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
     rows["text"][rows["text"] == NONE] = texts[""]
     registered = rows["registered"] != NONE
     ids = rows.pop("registered")[registered]
-    plain = {
-        id: _OP_ID.sub(b"\2", _SEQUENCE.sub(b"\1", text.encode())).decode()
-        for id, text in strings(database, ids).items()
-    }
+
+    def plain(known: Column) -> dict[int, str]:
+        return {
+            id: _OP_ID.sub(b"\2", _SEQUENCE.sub(b"\1", text.encode())).decode()
+            for id, text in strings(database, known).items()
+        }
+
     rows["text"][registered] = texts.numbered(ids, plain, "range")
     created = take(rows, rows["type"] == _DOMAIN_CREATED)
     rows = take(rows, np.isin(rows.pop("type"), _RANGE_TYPES))

@@ -99,7 +99,7 @@ def _kernels(database: Database, names: Names) -> Table:
         # A node's id is its graph's in the upper half, and its place in the graph in the lower.
         rows["graph"] = np.where(nodes == 0, NONE, nodes >> 32)
         rows |= _captures(database, rows["process"], nodes)
-    rows["name"] = names.numbered(rows["name"], strings(database, rows["name"]), "kernel")
+    rows["name"] = names.numbered(rows["name"], lambda ids: strings(database, ids), "kernel")
     return rows
 
 
@@ -147,7 +147,10 @@ def _graphs(database: Database, names: Names) -> Table:
 def _calls(database: Database, names: Names) -> Table:
     numbers = THREAD_COLUMNS | {"name": Number("nameId", dtype="<i4")}
     rows = database.read(_CALLS, _SPAN | _CORRELATION | numbers)
-    texts = {id: _API_VERSION.sub("", text) for id, text in strings(database, rows["name"]).items()}
+
+    def texts(ids: Column) -> dict[int, str]:
+        return {id: _API_VERSION.sub("", text) for id, text in strings(database, ids).items()}
+
     rows["name"] = names.numbered(rows["name"], texts, "call")
     return rows
 

@@ -14,7 +14,7 @@ import numpy as np
 
 from kprof.errors import InputError
 from kprof.progress import reporter
-from kprof.read.sqlite_pages import Pages, Rows, UnusualRowsError
+from kprof.read.sqlite_pages import Pages, PerRow, Rows, UnusualRowsError
 from kprof.records.timeline import NONE, Column, Table
 
 MAX_FILE_BYTES = 64 << 30
@@ -33,7 +33,7 @@ class Number(NamedTuple):
 
 
 class _Chunk(NamedTuple):
-    numbers: list[Column]
+    numbers: list[PerRow]
     has_text: Column
     texts: bytes
 
@@ -91,7 +91,7 @@ class Database:
             for name, chunk in zip(types, values, strict=True):
                 if end > len(columns[name]):
                     # Room that is never written costs nothing, unlike keeping chunks to join them.
-                    room = min(end + 2 * chunks_left * len(chunk), MAX_ROWS)
+                    room = min(end + chunks_left * len(has_text) * 5 // 4, MAX_ROWS)
                     held, columns[name] = columns[name], np.empty(room, types[name])
                     columns[name][:rows] = held[:rows]
                 columns[name][rows:end] = chunk
@@ -146,9 +146,9 @@ class _ChunkReader:
         except UnusualRowsError:
             values, has_text, texts = self._ask_sqlite(rows)
         known = dict(zip(self._held, values, strict=True))
-        columns = []
+        columns: list[PerRow] = []
         for name, null, _, bits in self._numbers:
-            column = known[name] if name in known else np.full(len(rows), null)
+            column = known.get(name, null)
             columns.append(column >> bits[0] & (1 << bits[1]) - 1 if bits else column)
         return _Chunk(columns, has_text, texts)
 

@@ -6,9 +6,8 @@ The layout is that of https://www.sqlite.org/fileformat.html. Only plain rows ar
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
@@ -19,10 +18,10 @@ _DEEPEST = 20
 _NULL, _REAL, _ZERO, _ONE, _FIRST_TEXT = 0, 7, 8, 9, 13  # types of values
 _MORE = 0x80  # in a byte of a variable-length number
 _SKIPPED_PAGES = 8  # reading these is quicker than seeking
-_WIDEST_BYTES = 128  # of the values that are fetched together
+_FETCHED_BYTES = 40  # of the values that are fetched together, which costs as one does
 _PADDING = 512  # after the last page, for reads of whole words and whole headers
 _BYTES = np.append([0, 1, 2, 3, 4, 6, 8, 8, 0, 0, 0, 0], np.arange((1 << 14) - 12) // 2)  # by type
-Types = Any  # one type for all rows, or a column of them
+PerRow = Any  # one integer for all rows, or a column of them
 
 
 class UnusualRowsError(Exception):
@@ -87,7 +86,7 @@ class Rows:
     def __init__(self, data: Column, cells: Column, longest_bytes: int) -> None:
         self._data, self._longest_bytes = data, longest_bytes
         self._sizes, self._ids = _varints(data, cells)
-        self._starts = _after_varints(data, self._ids)
+        self._starts = _after_varints(data, self._ids) if len(cells) else cells
 
     def __len__(self) -> int:
         return len(self._ids)
@@ -99,74 +98,88 @@ class Rows:
 
     def columns(self, count: int, wanted: Sequence[int]) -> dict[int, StoredColumn]:
         """Locate the `wanted` ones of the table's `count` columns."""
-        header_bytes = self._data.take(self._starts)
-        if self._sizes.max() > self._longest_bytes or header_bytes.max() >= _MORE:
+        if self._sizes.max() > self._longest_bytes or count >= _MORE - 1:
             raise UnusualRowsError
-        types = self._types(count, header_bytes)
-        columns = {at: StoredColumn(self._data, types[at], self._starts) for at in wanted}
-        stored = [at for at in wanted if np.any(_BYTES.take(types[at]))]
-        # Values at fixed distances from each other are fetched together, which costs as one does.
-        places, shift, last = self._starts + header_bytes, 0, max(stored, default=-1)
-        shifts: dict[int, int] = {}
-        for at in range(last + 1):
-            shifts |= {at: shift} if at in stored else {}
-            if at < last and not np.ndim(types[at]) and shift + _BYTES[types[at]] < _WIDEST_BYTES:
-                shift += int(_BYTES[types[at]])
-                continue
-            block = _block(self._data, places, max(shifts.values()) + 8) if shifts else None
-            for column, offset in shifts.items():
-                columns[column] = StoredColumn(self._data, types[column], places, block, offset)
-            places, shift, shifts = places + (_BYTES.take(types[at]) + shift), 0, {}
-        if (places - self._starts > self._sizes).any():
+        data, places, shift = self._data, self._starts, count + 1
+        block: Column | None = _block(data, places, (shift + _FETCHED_BYTES) // 8 * 8)
+        if not (header := _short_header(block, count)):
+            (header, places), shift, block = self._long_header(count), 0, None
+        kinds = {at: _Types.of(header[at]) for at in wanted}
+        columns = {at: StoredColumn(data, types, places) for at, types in kinds.items()}
+        stored = [at for at, types in kinds.items() if not types.is_empty]
+        for at in range(max(stored, default=-1) + 1):
+            types = kinds.get(at) or _Types.of(header[at])
+            if at in stored:
+                if types.high <= _ONE and (block is None or shift + 8 > block.shape[1]):
+                    places, shift = places + shift, 0
+                    block = _block(data, places, _FETCHED_BYTES)
+                columns[at] = StoredColumn(data, types, places, block, shift)
+            if isinstance(types.sizes, int):
+                shift += types.sizes
+            else:
+                places, block = places + types.sizes, None
+        if (self._sizes - (places - self._starts)).min() < shift:
             raise ValueError("a row is shorter than its values")
         return columns
 
-    def _types(self, count: int, header_bytes: Column) -> list[Types]:
-        """Return each column's types. Most take one byte, so eight are read at a time."""
-        types: list[Types] = []
-        is_short = (header_bytes == count + 1).all()
-        headers = _block(self._data, self._starts + 1, -(-count // 8) * 8 if is_short else 1)
-        for first in range(0, count, 8) if is_short else ():
-            table = headers[:, first : first + 8]
-            words = headers.view("<i8")[:, first // 8]
-            differ = int(np.bitwise_or.reduce(words ^ words[0])).to_bytes(8, "little", signed=True)
-            if any((differ[at] | table[0, at]) & _MORE for at in range(min(8, count - first))):
-                break
-            types += [table[:, at].copy() if differ[at] else int(table[0, at]) for at in range(8)]
-        if len(types) >= count:
-            return types
-        types, places = [], self._starts + 1
+    def _long_header(self, count: int) -> tuple[list[PerRow], Column]:
+        """Return each column's types, and where the values begin."""
+        header_bytes = self._data.take(self._starts)
+        header, places = [], self._starts + 1
+        if header_bytes.max() >= _MORE:
+            raise UnusualRowsError
         for _ in range(count):
             column, places = _varints(self._data, places)
-            types.append(column if column.min() < column.max() else int(column[0]))
-        if (places != self._starts + header_bytes).any() or max(map(np.max, types)) >= len(_BYTES):
+            header.append(column)
+        if (places != self._starts + header_bytes).any() or max(map(np.max, header)) >= len(_BYTES):
             raise UnusualRowsError  # as when a column was added later
-        return types
+        return header, places
 
 
-@dataclass(frozen=True)
-class StoredColumn:
+class _Types(NamedTuple):
+    """The types of a column's values, and their sizes in bytes."""
+
+    each: PerRow
+    low: int
+    high: int
+    sizes: PerRow
+
+    @classmethod
+    def of(cls, types: PerRow) -> _Types:
+        if isinstance(types, int):
+            return cls(types, types, types, int(_BYTES[types]))
+        types = np.ascontiguousarray(types)
+        low, high = int(types.min()), int(types.max())
+        is_even = low == high or (low, high) == (_ZERO, _ONE)
+        return cls(types, low, high, int(_BYTES[low]) if is_even else _BYTES.take(types))
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.sizes if isinstance(self.sizes, int) else self.sizes.any())
+
+
+class StoredColumn(NamedTuple):
     data: Column
-    types: Types
+    types: _Types
     places: Column  # in `data`, of each value less `offset`
     block: Column | None = None  # the bytes from each of those places on
     offset: int = 0
 
-    def integers(self, null: int | None) -> Column:
+    def integers(self, null: int | None) -> PerRow:
         """Return the values, with `null` for each that is missing."""
-        types, low, high = self.types, np.min(self.types), np.max(self.types)
-        if high > _ONE or np.any(types == _REAL) or (low == _NULL and null is None):
+        types, low, high, sizes = self.types
+        has_reals = low <= _REAL <= high and np.any(types == _REAL)
+        if high > _ONE or has_reals or (low == _NULL and null is None):
             raise UnusualRowsError
-        if low == high and not _BYTES[low]:
-            value = np.int64(null or 0) if low == _NULL else np.int64(low) - _ZERO
-            return np.broadcast_to(value, self.places.shape)
+        if low == high and not sizes:
+            return null if low == _NULL else low - _ZERO
         if self.block is None:
             values = np.zeros(len(self.places), np.int64)
         else:
             strides = self.block.strides[:1]
             words = np.ndarray(len(self.places), ">i8", self.block, self.offset, strides)
             values = words.astype(np.int64)
-            values >>= 64 - 8 * _BYTES.take(types)
+            values >>= 64 - 8 * sizes
         if low == _NULL:
             values[types == _NULL] = null or 0
         if high >= _ZERO:
@@ -175,7 +188,7 @@ class StoredColumn:
 
     def texts(self) -> tuple[Column, bytes]:
         """Return which rows have a text, and those texts with a zero byte after each."""
-        types = np.broadcast_to(self.types, self.places.shape)
+        types = np.broadcast_to(self.types.each, self.places.shape)
         has_text = types != _NULL
         if not len(types := types[has_text]):
             return has_text, b""
@@ -192,14 +205,29 @@ class StoredColumn:
         return has_text, joined.tobytes()
 
 
+def _short_header(rows: Any, count: int) -> list[PerRow] | None:
+    """Return each column's types if all take one byte. Eight are compared at a time."""
+    differ = b""
+    for words in rows.view("<u8").T[: count // 8 + 1]:
+        differ += int(np.bitwise_or.reduce(words ^ words[0])).to_bytes(8, "little")
+    first = rows[0, : count + 1].tolist()
+    if differ[0] or first[0] != count + 1 or max(*first, *differ[: count + 1]) >= _MORE:
+        return None
+    return [rows[:, at] if differ[at] else first[at] for at in range(1, count + 1)]
+
+
 def _cells(data: Column, starts: Column, kind: int) -> tuple[Column, Column]:
     """Return where each cell of these pages begins, and how many each page has."""
     if (data[starts] != kind).any():
         raise ValueError("a table has a page of another kind")
     counts = _numbers(data, starts + 3, ">u2")
-    lists = (starts + (12 if kind == _INTERIOR else 8)) // 2 - (np.cumsum(counts) - counts)
-    pointers = data.view(">u2").take(np.repeat(lists, counts) + np.arange(counts.sum()))
-    return np.repeat(starts, counts) + pointers, counts
+    if counts.max() > len(data) // len(starts):
+        raise ValueError("a page has more cells than bytes")
+    # Every page's list is taken as long as the longest, and the surplus is then dropped.
+    places = np.arange(counts.max(), dtype=np.uint16)
+    lists = _block(data, starts + (12 if kind == _INTERIOR else 8), 2 * max(len(places), 1))
+    cells = lists.view(">u2")[:, : len(places)][places < counts.astype(np.uint16)[:, None]]
+    return np.repeat(starts, counts) + cells, counts
 
 
 def _block(data: Column, places: Column, width: int) -> Column:
@@ -230,11 +258,8 @@ def _varints(data: Column, places: Column) -> tuple[Column, Column]:
 
 
 def _after_varints(data: Column, places: Column) -> Column:
-    more = np.ones(len(places), bool)
-    for _ in range(8):
-        is_last = data.take(places) < _MORE
-        places = places + more
-        more &= ~is_last
-        if not more.any():
-            return places
-    raise ValueError("a row's id is out of range")
+    """Return the place after each of some variable-length numbers, which ascend."""
+    lengths = _varints(data, places[[0, -1]])[1] - places[[0, -1]]
+    if lengths[0] == lengths[1]:
+        return places + int(lengths[0])
+    return _varints(data, places)[1]

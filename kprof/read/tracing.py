@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -29,7 +29,7 @@ from kprof.records.timeline import (
     Thread,
     Timeline,
     distinct,
-    numbered,
+    lookup,
     pairs,
     table,
     take,
@@ -38,8 +38,11 @@ from kprof.records.timeline import (
 MAX_SPAN_DAYS = 30
 # It stands for kprof's domain where a range can have none. `kprof::gemm` is a torch op.
 PREFIX = re.compile(f"^{DOMAIN}:(?!:)")
+_STRETCH_ROWS, _TABLE_KEYS = 1 << 13, 1 << 20
 _BACKWARD_OP = re.compile(r"autograd::engine::|\w+Backward\d*$")
 _BACKWARD_KERNEL = re.compile(r"backward|_bwd|[dw]grad", re.I)
+# Each text by its id, or a function that fetches those of some ids.
+Texts = Mapping[int, str] | Callable[[Column], Mapping[int, str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -61,11 +64,12 @@ class Names(dict[str, int]):
         self[name] = len(self)
         return self[name]
 
-    def numbered(self, ids: Column, texts: Mapping[int, str], unknown: str) -> Column:
+    def numbered(self, ids: Column, texts: Texts, unknown: str) -> Column:
         """Return the numbers of the names that a tool's own `ids` stand for."""
-        known, positions = numbered(ids)
+        known, look_up = lookup(ids)
+        texts = texts(known) if callable(texts) else texts
         numbers = [self[texts.get(id, f"{unknown} {id}")] for id in known.tolist()]
-        return np.array(numbers, "<i4")[positions]
+        return look_up(np.array(numbers, "<i4"))
 
 
 def range_kind(name: str, domain: str | None) -> int:
@@ -137,11 +141,29 @@ def _join_calls(tables: dict[str, Table]) -> None:
     for kind in WORK_TABLES:
         work = tables[kind]
         wanted = pairs(work["process"], work["correlation"])
-        at = np.minimum(np.searchsorted(keys, wanted), len(keys) - 1)
+        at = _positions(keys, wanted)
         joined = (keys[at] == wanted) & (work.pop("correlation") != NONE)
         call = at if order is None else order[at]
-        work["thread"] = np.where(joined, calls["thread"][call], NONE)
-        work["launch_ns"] = np.where(joined, calls["start_ns"][call], NONE)
+        work["thread"], work["launch_ns"] = calls["thread"][call], calls["start_ns"][call]
+        work["thread"][~joined] = work["launch_ns"][~joined] = NONE
+
+
+def _positions(keys: Column, wanted: Column) -> Column:
+    """Return where each wanted key first is among the sorted `keys`, or any position if nowhere.
+
+    Work is roughly in the order of its calls, so a small table serves each stretch of it.
+    """
+    positions, table = np.empty(len(wanted), np.int64), np.zeros(_TABLE_KEYS, np.int32)
+    for start in range(0, len(wanted), _STRETCH_ROWS):
+        own = wanted[start : start + _STRETCH_ROWS]
+        least, most = int(own.min()), int(own.max())
+        if most - least < _TABLE_KEYS:
+            low, high = np.searchsorted(keys, [least, most + 1]).tolist()
+            table[keys[low:high][::-1] - least] = np.arange(high - 1, low - 1, -1, dtype=np.int32)
+            positions[start : start + len(own)] = table[own - least]
+        else:
+            positions[start : start + len(own)] = np.searchsorted(keys[:-1], own)
+    return positions
 
 
 def _threads(timeline: Timeline, named: list[Thread]) -> tuple[Thread, ...]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -85,6 +85,8 @@ def take(rows: Table, which: Column) -> Table:
     """The rows that a mask or an array of positions picks."""
     if which.dtype == bool and which.all():
         return rows
+    if which.dtype == bool and len(rows) > 2 and np.count_nonzero(which) < len(which) // 2:
+        which = np.flatnonzero(which)  # so that the mask is searched once
     return {name: column[which] for name, column in rows.items()}
 
 
@@ -99,16 +101,23 @@ def distinct(values: Column) -> Column:
 
 def numbered(keys: Column) -> tuple[Column, Column]:
     """Return the distinct keys, and each row's position among them."""
+    known, look_up = lookup(keys)
+    return known, look_up(np.arange(len(known)))
+
+
+def lookup(keys: Column) -> tuple[Column, Callable[[Column], Column]]:
+    """Return the distinct keys, and a function from values for those to values for the rows."""
     least, most = (int(keys.min()), int(keys.max())) if len(keys) else (0, 0)
     if least == most:
-        return keys[:1], np.zeros(len(keys), np.int64)
+        return keys[:1], lambda values: values.repeat(len(keys))
     if most - least > len(keys):
         known = distinct(keys)
-        return known, np.searchsorted(known, keys)
+        return known, lambda values: values.take(np.searchsorted(known, keys))
     # A table is several times as quick as a search.
-    offsets = np.subtract(keys, least, dtype=np.int64)
-    is_used = np.bincount(offsets) > 0
-    return (np.flatnonzero(is_used) + least).astype(keys.dtype), (np.cumsum(is_used) - 1)[offsets]
+    offsets, is_used = np.subtract(keys, least, dtype=np.int64), np.zeros(most - least + 1, bool)
+    is_used[offsets] = True
+    known = (np.flatnonzero(is_used) + least).astype(keys.dtype)
+    return known, lambda values: values.take(np.cumsum(is_used) - 1).take(offsets)
 
 
 def pairs(high: Column, low: Column) -> Column:

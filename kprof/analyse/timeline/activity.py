@@ -55,8 +55,12 @@ def all_work(timeline: Timeline) -> Table:
         parts.append(part)
     if not any(len(part["name"]) for part in parts[1:]):
         return parts[0]
-    order = np.argsort(np.concatenate([part["start_ns"] for part in parts]), kind="stable")
-    return {name: np.concatenate([part[name] for part in parts])[order] for name in parts[0]}
+    # Most of it is kernels, which are in order already. The rest is put between them.
+    kernels, *others = parts
+    rest = {name: np.concatenate([part[name] for part in others]) for name in kernels}
+    rest = take(rest, np.argsort(rest["start_ns"], kind="stable"))
+    places = np.searchsorted(kernels["start_ns"], rest["start_ns"], side="right")
+    return {name: np.insert(kernels[name], places, rest[name]) for name in kernels}
 
 
 def split(rows: Table, column: str) -> Iterator[tuple[int, Table]]:
@@ -180,14 +184,19 @@ def _phases(
 def _queued(timeline: Timeline, device: int, work: Table) -> Column:
     """Return whether earlier work was still running when each launching call began."""
     # What ran before the first may not have been recorded.
-    queued: Column = np.arange(len(work["name"])) == 0
-    for rows in (*map(timeline.table, WORK_TABLES), timeline.omitted):
-        here = rows["device"] == device
-        if here.any():
-            rows = take({edge: rows[edge] for edge in ("start_ns", "end_ns")}, here)
+    queued = np.ones(len(work["name"]), bool)
+    start_ns, latest_end = work["start_ns"], np.maximum.accumulate(work["end_ns"])
+    np.greater(latest_end[:-1], work["launch_ns"][1:], out=queued[1:])
+    # Work that starts at the same moment is not earlier.
+    tied = np.flatnonzero(start_ns[1:] == start_ns[:-1]) + 1
+    before = np.searchsorted(start_ns, start_ns[tied]) - 1
+    queued[tied] = (before >= 0) & (latest_end[before] > work["launch_ns"][tied])
+    trials = (take(rows, rows["tuning"] != 0) for rows in map(timeline.table, WORK_TABLES))
+    for rows in (*trials, timeline.omitted):
+        if len((rows := take(rows, rows["device"] == device))["start_ns"]):
             latest_end = np.maximum.accumulate(rows["end_ns"])
             # The work is in order, so each of these rows is the last before a stretch of it.
-            firsts = np.searchsorted(work["start_ns"], rows["start_ns"], side="right")
+            firsts = np.searchsorted(start_ns, rows["start_ns"], side="right")
             lengths = np.diff(firsts, append=len(queued))
             queued[firsts[0] :] |= np.repeat(latest_end, lengths) > work["launch_ns"][firsts[0] :]
     return queued
@@ -198,8 +207,8 @@ def _activity(work: Table, gaps: Idle, device: int, gpu: str | None) -> Activity
     return Activity(
         device=device,
         gpu=gpu,
-        launches=int(work["kernel"].sum()),
-        total_ns=int(durations(work)[work["kernel"]].sum()),
+        launches=int(np.count_nonzero(work["kernel"])),
+        total_ns=int(durations(work).sum(where=work["kernel"])),
         busy_ns=gaps.busy_ns,
         idle_ns=int(gaps.duration_ns.sum()),
         gaps=len(gaps.before),

@@ -82,18 +82,19 @@ def counted(rows: Table) -> Table:
 
 def name_around(ranges: Table, rows: Table, when: str = "launch_ns") -> Column:
     """Return the name of the innermost range around each row, or NONE."""
+    if not len(ranges["name"]):
+        return np.full(len(rows[when]), NONE, "<i4")
     names: Column = np.append(ranges["name"], np.int32(NONE))[innermost(ranges, rows, when)]
     return names
 
 
 def from_autograd(timeline: Timeline, rows: Table) -> Column:
     """Return whether each row was launched by one of autograd's threads."""
-    threads = [
-        thread.process << 32 | thread.thread for thread in timeline.threads if thread.autograd
-    ]
-    if not threads:
-        return np.zeros(len(rows["thread"]), bool)
-    return np.isin(pairs(rows["process"], rows["thread"]), threads)
+    launched = np.zeros(len(rows["thread"]), bool)
+    for thread in timeline.threads:
+        if thread.autograd:
+            launched |= (rows["thread"] == thread.thread) & (rows["process"] == thread.process)
+    return launched
 
 
 def covering(timeline: Timeline, ranges: Table) -> Table:

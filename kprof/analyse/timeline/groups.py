@@ -28,8 +28,10 @@ def durations(rows: Table) -> Column:
 
 def median(values: Column) -> int:
     """Return the median, rounded toward 0. `np.median` would import `np.ma`, which is slow."""
-    middle = [(len(values) - 1) // 2, len(values) // 2]
-    return int(np.partition(values, middle)[middle].mean())
+    middle = len(values) // 2
+    parted = np.partition(values, middle)
+    below = parted[middle] if len(values) % 2 else parted[:middle].max()
+    return int((float(below) + float(parted[middle])) / 2)
 
 
 def spreads(keys: Column, values: Column) -> Iterator[Spread]:
