@@ -6,7 +6,7 @@ import re
 
 import numpy as np
 
-from kprof.read.sqlite_columns import Database, Number
+from kprof.read.sqlite_columns import Database, Number, Text
 from kprof.read.tracing import PREFIX, Names, range_kind
 from kprof.records.timeline import DOMAIN, NONE, OP, USER, Column, Table, distinct, pairs, take
 
@@ -21,8 +21,9 @@ THREAD_COLUMNS = {
 }
 _OPEN = -(1 << 62)
 # PyTorch numbers every range that it makes: `aten::mm, seq = 7, op_id = 12, sizes = [...]`.
-_SEQUENCE = re.compile(rb", (?:seq|stashed seq) = \d[^\0]*")
-_OP_ID = re.compile(rb", op_id = \d[^\0]*")
+_SEQUENCE = re.compile(r", (?:seq|stashed seq) = \d.*", re.S | re.A)
+_OP_ID = re.compile(r", op_id = \d.*", re.S | re.A)
+_COUNTERS = (b", seq = ", b", op_id = ")
 _IN_GRAPH, _RECORDED = "\x01", "\x02"  # what those two become
 _OP_NAME = re.compile(
     r"[\w:]+::[\w:]+(: .*)?|record_param_comms|detach_?|Python(DispatchMode|Subclass)"
@@ -40,10 +41,8 @@ def strings(database: Database, ids: Column) -> dict[int, str]:
 def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
     texts = Names()
 
-    def number(joined: bytes) -> Column:
-        joined = _OP_ID.sub(_RECORDED.encode(), _SEQUENCE.sub(_IN_GRAPH.encode(), joined))
-        labels = joined.decode(errors="replace").split("\0")[:-1]
-        return np.fromiter(map(texts.__getitem__, labels), "<i4", len(labels))
+    def number(labels: list[str]) -> Column:
+        return np.fromiter((texts[_unnumbered(label)] for label in labels), "<i4", len(labels))
 
     rows = database.read(
         _EVENTS,
@@ -56,7 +55,7 @@ def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
             "domain": Number("domainId", 0, "<i4"),
             "registered": Number("textId", NONE, "<i4"),
         },
-        ("text", number),
+        Text("text", number, _COUNTERS),
     )
     if not len(rows["start_ns"]):
         return {"start_ns": rows["start_ns"]}
@@ -67,10 +66,7 @@ def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
     ids = rows.pop("registered")[registered]
 
     def plain(known: Column) -> dict[int, str]:
-        return {
-            id: _OP_ID.sub(b"\2", _SEQUENCE.sub(b"\1", text.encode())).decode()
-            for id, text in strings(database, known).items()
-        }
+        return {id: _unnumbered(text) for id, text in strings(database, known).items()}
 
     rows["text"][registered] = texts.numbered(ids, plain, "range")
     created = take(rows, rows["type"] == _DOMAIN_CREATED)
@@ -83,6 +79,10 @@ def read_ranges(database: Database, names: Names, last_ns: int) -> Table:
     )
     _name(rows, created, list(texts), names)
     return rows
+
+
+def _unnumbered(text: str) -> str:
+    return _OP_ID.sub(_RECORDED, _SEQUENCE.sub(_IN_GRAPH, text)) if " = " in text else text
 
 
 def _name(rows: Table, created: Table, texts: list[str], names: Names) -> None:

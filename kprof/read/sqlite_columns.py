@@ -15,6 +15,7 @@ import numpy as np
 from kprof.errors import InputError
 from kprof.progress import reporter
 from kprof.read.sqlite_pages import Pages, PerRow, Rows, UnusualRowsError
+from kprof.read.sqlite_texts import Texts, no_texts
 from kprof.records.timeline import NONE, Column, Table
 
 MAX_FILE_BYTES = 64 << 30
@@ -32,10 +33,18 @@ class Number(NamedTuple):
     bits: tuple[int, int] | None = None  # to keep only some: the lowest, and their count
 
 
+class Text(NamedTuple):
+    """A column of texts."""
+
+    column: str
+    number: Callable[[list[str]], Column]  # gives each text a number
+    counters: tuple[bytes, ...] = ()  # as `distinct_texts` takes them
+
+
 class _Chunk(NamedTuple):
+    rows: int
     numbers: list[PerRow]
-    has_text: Column
-    texts: bytes
+    texts: Texts
 
 
 class Database:
@@ -62,28 +71,22 @@ class Database:
         picked = ", ".join(name if name in held else "NULL" for name in columns)
         return self._connection.execute(f"SELECT {picked} FROM {table} WHERE {where}").fetchall()
 
-    def read(
-        self,
-        table: str,
-        numbers: Mapping[str, Number],
-        text: tuple[str, Callable[[bytes], Column]] | None = None,
-    ) -> Table:
+    def read(self, table: str, numbers: Mapping[str, Number], text: Text | None = None) -> Table:
         """Read a large table, as a column for each of `numbers`.
 
-        `text` names a column, and a function that numbers texts that each end with a zero byte. The
-        result's `text` has those numbers, and NONE where there is no text.
+        The result's `text` has the number of each row's text, and NONE where there is none.
         """
         types = {name: number.dtype for name, number in numbers.items()}
         types |= {"text": "<i4"} if text else {}
         columns, rows = {name: np.empty(0, dtype) for name, dtype in types.items()}, 0
-        chunks = self._chunks(table, list(numbers.values()), text[0] if text else None)
-        for chunks_left, (values, has_text, texts) in chunks:
+        chunks = self._chunks(table, list(numbers.values()), text)
+        for chunks_left, (count, values, texts) in chunks:
             if text:
-                if texts.count(0) != np.count_nonzero(has_text):
+                labels = texts.joined.decode(errors="replace").split("\0")[:-1]
+                if len(labels) != texts.positions.max() + 1:
                     raise damaged(self.path, f"a name in {table} holds a zero byte")
-                values.append(np.full(len(has_text), NONE, "<i4"))
-                values[-1][has_text] = text[1](texts)
-            if (end := rows + len(has_text)) > MAX_ROWS:
+                values.append(np.append(text.number(labels), NONE)[texts.positions])
+            if (end := rows + count) > MAX_ROWS:
                 raise InputError(
                     f"{self.path} has over {MAX_ROWS:,} rows in {table}, which is the limit. "
                     "Export a part of the report with `nsys export --times`."
@@ -91,7 +94,7 @@ class Database:
             for name, chunk in zip(types, values, strict=True):
                 if end > len(columns[name]):
                     # Room that is never written costs nothing, unlike keeping chunks to join them.
-                    room = min(end + chunks_left * len(has_text) * 5 // 4, MAX_ROWS)
+                    room = min(end + chunks_left * count * 5 // 4, MAX_ROWS)
                     held, columns[name] = columns[name], np.empty(room, types[name])
                     columns[name][:rows] = held[:rows]
                 columns[name][rows:end] = chunk
@@ -99,7 +102,7 @@ class Database:
         return {name: column[:rows] for name, column in columns.items()}
 
     def _chunks(
-        self, table: str, numbers: list[Number], text: str | None
+        self, table: str, numbers: list[Number], text: Text | None
     ) -> Iterator[tuple[int, _Chunk]]:
         """Yield each chunk with the count of those after it."""
         if not self.columns_of(table):
@@ -125,12 +128,12 @@ class _ChunkReader:
     """Reads the rows on some of a table's pages. Any thread may call it."""
 
     def __init__(
-        self, path: Path, table: str, layout: list[Any], numbers: list[Number], text: str | None
+        self, path: Path, table: str, layout: list[Any], numbers: list[Number], text: Text | None
     ) -> None:
         self.pages = Pages(path)
         self._path, self._table, self._numbers = path, table, numbers
         self._positions = {name: at for at, name, *_ in layout}
-        self._text = text if text in self._positions else None
+        self._text = text if text and text.column in self._positions else None
         self._held = {name: null for name, null, *_ in numbers if name in self._positions}
         for column, null, *_ in numbers:
             if null is None and column not in self._positions:
@@ -142,30 +145,30 @@ class _ChunkReader:
         if not len(rows := self.pages.rows(leaves)):
             return None
         try:
-            values, has_text, texts = self._decode(rows)
+            values, texts = self._decode(rows)
         except UnusualRowsError:
-            values, has_text, texts = self._ask_sqlite(rows)
+            values, texts = self._ask_sqlite(rows)
         known = dict(zip(self._held, values, strict=True))
-        columns: list[PerRow] = []
+        columns = []
         for name, null, _, bits in self._numbers:
-            column = known.get(name, null)
+            column: PerRow = known.get(name, null)
             columns.append(column >> bits[0] & (1 << bits[1]) - 1 if bits else column)
-        return _Chunk(columns, has_text, texts)
+        return _Chunk(len(rows), columns, texts)
 
-    def _decode(self, rows: Rows) -> _Chunk:
+    def _decode(self, rows: Rows) -> tuple[list[PerRow], Texts]:
         if not self._is_plain:
             raise UnusualRowsError
-        names = [*self._held, *filter(None, [self._text])]
+        names = [*self._held, *([self._text.column] if self._text else [])]
         stored = rows.columns(len(self._positions), [self._positions[name] for name in names])
         values = [stored[self._positions[name]].integers(null) for name, null in self._held.items()]
         if self._text:
-            return _Chunk(values, *stored[self._positions[self._text]].texts())
-        return _Chunk(values, np.zeros(len(rows), bool), b"")
+            return values, stored[self._positions[self._text.column]].texts(self._text.counters)
+        return values, no_texts(len(rows))
 
-    def _ask_sqlite(self, rows: Rows) -> _Chunk:
-        picked = ", ".join(self._held)
+    def _ask_sqlite(self, rows: Rows) -> tuple[list[PerRow], Texts]:
+        picked = ", ".join([self._text.column if self._text else "NULL", *self._held])
         with contextlib.closing(_connect(self._path)) as connection:
-            query = f"SELECT {self._text or 'NULL'}, {picked} FROM {self._table} WHERE rowid"
+            query = f"SELECT {picked} FROM {self._table} WHERE rowid"
             fetched = connection.execute(f"{query} BETWEEN ? AND ?", rows.id_range()).fetchall()
         if len(fetched) != len(rows):
             raise ValueError("the rows are out of order")
@@ -176,7 +179,8 @@ class _ChunkReader:
             if values[-1].dtype.kind != "i":
                 raise damaged(self._path, f"`{name}` in {self._table} is not always a whole number")
         joined = "".join(f"{text}\0" for text in texts if text is not None).encode()
-        return _Chunk(values, np.array([text is not None for text in texts]), joined)
+        has_text = np.array([text is not None for text in texts])
+        return values, Texts(np.where(has_text, np.cumsum(has_text) - 1, NONE), joined)
 
 
 def damaged(path: Path, why: str) -> InputError:

@@ -11,6 +11,7 @@ from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
+from kprof.read.sqlite_texts import Texts, distinct_texts, fetched, no_texts
 from kprof.records.timeline import Column, distinct
 
 _INTERIOR, _LEAF = 5, 13  # types of a table's pages
@@ -100,10 +101,8 @@ class Rows:
         """Locate the `wanted` ones of the table's `count` columns."""
         if self._sizes.max() > self._longest_bytes or count >= _MORE - 1:
             raise UnusualRowsError
-        data, places, shift = self._data, self._starts, count + 1
-        block: Column | None = _block(data, places, (shift + _FETCHED_BYTES) // 8 * 8)
-        if not (header := _short_header(block, count)):
-            (header, places), shift, block = self._long_header(count), 0, None
+        data = self._data
+        header, places, shift, block = self._header(count)
         kinds = {at: _Types.of(header[at]) for at in wanted}
         columns = {at: StoredColumn(data, types, places) for at, types in kinds.items()}
         stored = [at for at, types in kinds.items() if not types.is_empty]
@@ -112,7 +111,7 @@ class Rows:
             if at in stored:
                 if types.high <= _ONE and (block is None or shift + 8 > block.shape[1]):
                     places, shift = places + shift, 0
-                    block = _block(data, places, _FETCHED_BYTES)
+                    block = fetched(data, places, _FETCHED_BYTES)
                 columns[at] = StoredColumn(data, types, places, block, shift)
             if isinstance(types.sizes, int):
                 shift += types.sizes
@@ -122,18 +121,23 @@ class Rows:
             raise ValueError("a row is shorter than its values")
         return columns
 
-    def _long_header(self, count: int) -> tuple[list[PerRow], Column]:
-        """Return each column's types, and where the values begin."""
-        header_bytes = self._data.take(self._starts)
-        header, places = [], self._starts + 1
-        if header_bytes.max() >= _MORE:
-            raise UnusualRowsError
-        for _ in range(count):
-            column, places = _varints(self._data, places)
-            header.append(column)
-        if (places != self._starts + header_bytes).any() or max(map(np.max, header)) >= len(_BYTES):
+    def _header(self, count: int) -> tuple[list[PerRow], Column, int, Column | None]:
+        """Return each column's types, places near the values, how near, and the bytes there."""
+        header: list[PerRow] = []  # it begins with its own size
+        places = self._starts
+        while True:
+            left = count + 1 - len(header)
+            block = fetched(self._data, places, (left + _FETCHED_BYTES) // 8 * 8)
+            header += (short := _short_types(block, left))
+            if len(short) == left:
+                break
+            types, places = _varints(self._data, places + len(short))
+            header.append(types)
+            if types.max() >= len(_BYTES):
+                raise UnusualRowsError
+        if np.any(header[0] != (left if places is self._starts else places - self._starts + left)):
             raise UnusualRowsError  # as when a column was added later
-        return header, places
+        return header[1:], places, left, block
 
 
 class _Types(NamedTuple):
@@ -186,34 +190,29 @@ class StoredColumn(NamedTuple):
             np.copyto(values, types == _ONE, where=types >= _ZERO)
         return values
 
-    def texts(self) -> tuple[Column, bytes]:
-        """Return which rows have a text, and those texts with a zero byte after each."""
+    def texts(self, counters: Sequence[bytes]) -> Texts:
+        """Return the values as `distinct_texts` does."""
         types = np.broadcast_to(self.types.each, self.places.shape)
-        has_text = types != _NULL
-        if not len(types := types[has_text]):
-            return has_text, b""
-        if types.min() < _FIRST_TEXT:
+        rows, texts = np.flatnonzero(types), no_texts(len(types))
+        if not len(rows):
+            return texts
+        if (types := types[rows]).min() < _FIRST_TEXT:
             raise UnusualRowsError
-        sizes = _BYTES.take(types) + 1
-        ends = np.cumsum(sizes)
-        # Each byte follows the one before it in the page, but for the first of each text.
-        steps = np.ones(ends[-1], np.int32)
-        places = self.places[has_text] + self.offset
-        steps[ends - sizes] = places - np.append(0, (places + sizes - 1)[:-1])
-        joined = self.data.take(np.cumsum(steps, dtype=np.int32))
-        joined[ends - 1] = 0
-        return has_text, joined.tobytes()
+        places = self.places[rows] + self.offset
+        texts.positions[rows], joined = distinct_texts(
+            self.data, places, _BYTES.take(types), counters
+        )
+        return Texts(texts.positions, joined)
 
 
-def _short_header(rows: Any, count: int) -> list[PerRow] | None:
-    """Return each column's types if all take one byte. Eight are compared at a time."""
+def _short_types(rows: Column, count: int) -> list[PerRow]:
+    """Return the first numbers of each row, up to one that takes more than a byte in any row."""
     differ = b""
-    for words in rows.view("<u8").T[: count // 8 + 1]:
+    for words in rows.view("<u8").T[: -(-count // 8)]:  # eight are compared at a time
         differ += int(np.bitwise_or.reduce(words ^ words[0])).to_bytes(8, "little")
-    first = rows[0, : count + 1].tolist()
-    if differ[0] or first[0] != count + 1 or max(*first, *differ[: count + 1]) >= _MORE:
-        return None
-    return [rows[:, at] if differ[at] else first[at] for at in range(1, count + 1)]
+    first = rows[0, :count].tolist()
+    count = next((at for at in range(count) if (first[at] | differ[at]) & _MORE), count)
+    return [rows[:, at] if differ[at] else first[at] for at in range(count)]
 
 
 def _cells(data: Column, starts: Column, kind: int) -> tuple[Column, Column]:
@@ -225,20 +224,13 @@ def _cells(data: Column, starts: Column, kind: int) -> tuple[Column, Column]:
         raise ValueError("a page has more cells than bytes")
     # Every page's list is taken as long as the longest, and the surplus is then dropped.
     places = np.arange(counts.max(), dtype=np.uint16)
-    lists = _block(data, starts + (12 if kind == _INTERIOR else 8), 2 * max(len(places), 1))
+    lists = fetched(data, starts + (12 if kind == _INTERIOR else 8), 2 * max(len(places), 1))
     cells = lists.view(">u2")[:, : len(places)][places < counts.astype(np.uint16)[:, None]]
     return np.repeat(starts, counts) + cells, counts
 
 
-def _block(data: Column, places: Column, width: int) -> Column:
-    """Return a row of bytes for each place."""
-    windows = np.ndarray(len(data) - width + 1, f"V{width}", data, strides=(1,))
-    block: Column = windows[places].view(np.uint8).reshape(-1, width)
-    return block
-
-
 def _numbers(data: Column, places: Column, dtype: str) -> Column:
-    return _block(data, places, np.dtype(dtype).itemsize).view(dtype)[:, 0].astype(np.int64)
+    return fetched(data, places, np.dtype(dtype).itemsize).view(dtype)[:, 0].astype(np.int64)
 
 
 def _varints(data: Column, places: Column) -> tuple[Column, Column]:

@@ -42,7 +42,7 @@ _STRETCH_ROWS, _TABLE_KEYS = 1 << 13, 1 << 20
 _BACKWARD_OP = re.compile(r"autograd::engine::|\w+Backward\d*$")
 _BACKWARD_KERNEL = re.compile(r"backward|_bwd|[dw]grad", re.I)
 # Each text by its id, or a function that fetches those of some ids.
-Texts = Mapping[int, str] | Callable[[Column], Mapping[int, str]]
+NamesById = Mapping[int, str] | Callable[[Column], Mapping[int, str]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,7 +64,7 @@ class Names(dict[str, int]):
         self[name] = len(self)
         return self[name]
 
-    def numbered(self, ids: Column, texts: Texts, unknown: str) -> Column:
+    def numbered(self, ids: Column, texts: NamesById, unknown: str) -> Column:
         """Return the numbers of the names that a tool's own `ids` stand for."""
         known, look_up = lookup(ids)
         texts = texts(known) if callable(texts) else texts

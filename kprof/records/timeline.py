@@ -85,7 +85,7 @@ def take(rows: Table, which: Column) -> Table:
     """The rows that a mask or an array of positions picks."""
     if which.dtype == bool and which.all():
         return rows
-    if which.dtype == bool and len(rows) > 2 and np.count_nonzero(which) < len(which) // 2:
+    if which.dtype == bool and len(rows) > 2 and np.count_nonzero(which) < 0.98 * len(which):
         which = np.flatnonzero(which)  # so that the mask is searched once
     return {name: column[which] for name, column in rows.items()}
 

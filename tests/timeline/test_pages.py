@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import sqlite3
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 from kprof.errors import InputError
 from kprof.read import sqlite_columns
-from kprof.read.sqlite_columns import Number, opened
+from kprof.read.sqlite_columns import Number, Text, opened
 from kprof.read.tracing import Names
 
 COLUMNS = "abcdefghijk"
@@ -36,12 +37,12 @@ def write(path, *, longest=40, before="", after="", key=""):
 def read(path):
     texts = Names()
 
-    def number(joined):
-        return np.array([texts[text] for text in joined.split(b"\0")[:-1]], int)
+    def number(labels):
+        return np.array([texts[text] for text in labels], int)
 
     with opened(path) as database:
-        *numbers, labels = database.read("t", NUMBERS, ("c", number)).values()
-    known = [*(text.decode(errors="replace") for text in texts), None]
+        *numbers, labels = database.read("t", NUMBERS, Text("c", number)).values()
+    known = [*texts, None]
     return list(zip(*map(np.ndarray.tolist, numbers), (known[at] for at in labels), strict=True))
 
 
@@ -68,6 +69,27 @@ def test_columns_are_those_that_sqlite_gives(tmp_path, monkeypatch, how, is_plai
         monkeypatch.delattr(sqlite_columns._ChunkReader, "_ask_sqlite")
     rows = write(path := tmp_path / "t.sqlite", **how)
     assert read(path) == [(*(-7 if n is None else n for n in row), text) for *row, text in rows]
+
+
+def test_texts_are_the_same_only_if_all_before_their_counter_is(tmp_path):
+    pick = random.Random(0)
+    starts = ["", "a", "a" * 7, "a" * 8, "a,", "é" * 127, "é" * 127 + "ab", "é" * 200, "é" * 201]
+    tails = ["", ", id = ", ", id = x", ", id = 1", ", id = 12, id = 3", ", id = 2", ", di = 1"]
+    texts = [pick.choice(starts) + pick.choice(tails) + pick.choice(["", "b"]) for _ in range(3000)]
+    with contextlib.closing(sqlite3.connect(path := tmp_path / "t.sqlite")) as database, database:
+        database.execute("CREATE TABLE t (c)")
+        database.executemany("INSERT INTO t VALUES (?)", zip(texts))
+    seen = []
+
+    def number(labels):
+        seen.extend(labels)
+        return np.arange(len(seen) - len(labels), len(seen))
+
+    with opened(path) as database:
+        numbers = database.read("t", {}, Text("c", number, (b", id = ",)))["text"]
+    tail = re.compile(r"(, id = \d).*")
+    assert [tail.sub(r"\1", seen[at]) for at in numbers] == [tail.sub(r"\1", t) for t in texts]
+    assert sum(len(text) < 40 for text in seen) < 100
 
 
 def test_a_damaged_page_gives_a_message_or_rows(tmp_path):

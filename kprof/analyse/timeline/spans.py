@@ -60,11 +60,13 @@ def rows_in_ranges(
     order = np.argsort(moments, kind="stable")
     moments = moments[order]
     by_start = np.argsort(starts, kind="stable")
-    low = np.searchsorted(moments, starts[by_start])
-    high = np.searchsorted(moments, ends[by_start])
+    low, ends = np.searchsorted(moments, starts[by_start]), ends[by_start]
+    # Most ranges hold no row, and need no second search.
+    held = np.flatnonzero(np.append(moments, np.iinfo(np.int64).max)[low] < ends)
+    group, low, high = groups[by_start[held]], low[held], np.searchsorted(moments, ends[held])
     del starts, ends, moments
-    by_group = np.argsort(sort_keys(groups[by_start]), kind="stable")
-    group, low, high = groups[by_start][by_group], low[by_group], high[by_group]
+    by_group = np.argsort(sort_keys(group), kind="stable")
+    group, low, high = group[by_group], low[by_group], high[by_group]
     # A range inside another of its group, as in a recursion, adds only what is new.
     offset = group.astype(np.int64) * (len(order) + 1)
     reached = np.maximum.accumulate(offset + high)
@@ -114,11 +116,11 @@ def repeats(ranges: Table, groups: Column) -> Column:
     starts, ends, _ = _on_one_axis(ranges, take(ranges, nested), "start_ns")
     order = np.argsort(starts, kind="stable")
     order = order[np.argsort(sort_keys(groups[order]), kind="stable")]
-    before, after = order[:-1], order[1:]
-    overlaps = (groups[before] == groups[after]) & (starts[after] < ends[before])
+    group = groups[order]
+    overlaps = (group[1:] == group[:-1]) & (starts[order[1:]] < ends[order[:-1]])
     if not overlaps.any():
         return nested
-    order = order[np.isin(groups[order], groups[after[overlaps]])]
+    order = order[np.isin(group, distinct(group[1:][overlaps]))]
     order = order[np.lexsort((-ends[order], starts[order], groups[order]))]
     # Each group gets its own stretch of ranks, so that one running maximum serves them all.
     ranks = np.searchsorted(np.sort(ends[order]), ends[order])

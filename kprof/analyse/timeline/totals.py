@@ -135,16 +135,13 @@ def _ranges(timeline: Timeline, kernels: Table) -> list[RangeTotal]:
     size = len(keys)
     kinds = np.zeros(size, np.int8)
     kinds[group] = ranges["kind"]
-    outer = ~repeats(ranges, group)
-    figures = {
-        "instances": np.bincount(group[outer], minlength=size),
-        "host_ns": sums(group[outer], durations(ranges)[outer], size),
-    }
-    ranges = covering(timeline, {**ranges, "group": group.astype(np.int32)})
+    ranges = {name: ranges[name] for name in ("start_ns", "end_ns", "process", "thread", "kind")}
+    ranges["group"] = group.astype(np.int32)
+    covered, figures = covering(timeline, ranges), {}
     for prefix, rows in (("graph_", counted(timeline.graphs)), ("", kernels)):
         if prefix and not len(rows["start_ns"]):
             continue
-        within, times = rows_in_ranges(ranges, ranges["group"], rows), durations(rows)
+        within, times = rows_in_ranges(covered, covered["group"], rows), durations(rows)
         figures[f"{prefix}launches"] = sums(within.group, within.high - within.low, size)
         figures[f"{prefix or 'total_'}ns"] = within.sums(times, size)
         if not prefix and (autograd := from_autograd(timeline, rows)).any():
@@ -152,7 +149,11 @@ def _ranges(timeline: Timeline, kernels: Table) -> list[RangeTotal]:
             figures["autograd_ns"] = within.sums(times * autograd, size)
     launched = figures["launches"] + figures.get("graph_launches", 0)
     # Most torch ops launch nothing, and neither does a build that a graph only captures.
-    shown = np.flatnonzero((launched > 0) | (kinds == USER))
+    shown = np.flatnonzero(is_shown := (launched > 0) | (kinds == USER))
+    ranges = take(ranges, is_shown[group])
+    outer = take(ranges, ~repeats(ranges, ranges["group"]))
+    figures["instances"] = np.bincount(outer["group"], minlength=size)
+    figures["host_ns"] = sums(outer["group"], durations(outer), size)
     shown = shown[
         np.argsort(-(figures["total_ns"] + figures.get("graph_ns", 0))[shown], kind="stable")
     ]
