@@ -94,7 +94,7 @@ class Database:
             for name, chunk in zip(types, values, strict=True):
                 if end > len(columns[name]):
                     # Room that is never written costs nothing, unlike keeping chunks to join them.
-                    room = min(end + chunks_left * count * 5 // 4, MAX_ROWS)
+                    room = min(end + chunks_left * count * 9 // 8, MAX_ROWS)
                     held, columns[name] = columns[name], np.empty(room, types[name])
                     columns[name][:rows] = held[:rows]
                 columns[name][rows:end] = chunk

@@ -65,10 +65,10 @@ def all_work(timeline: Timeline) -> Table:
 
 def split(rows: Table, column: str) -> Iterator[tuple[int, Table]]:
     """Yield each value of a column, with its rows."""
-    keys, group = numbered(rows[column])
-    if len(keys) == 1:
-        yield int(keys[0]), rows
+    if len(values := rows[column]) and values.min() == values.max():
+        yield int(values[0]), rows
         return
+    keys, group = numbered(values)
     order, ends = np.argsort(sort_keys(group), kind="stable"), np.cumsum(np.bincount(group))
     for key, positions in zip(keys.tolist(), np.split(order, ends[:-1]), strict=False):
         yield key, take(rows, positions)
@@ -91,25 +91,31 @@ def idle(work: Table, excluded: Table) -> Idle:
     """Return the gaps between rows of work, less any time within the `excluded` spans."""
     start = work["start_ns"]
     latest_end = np.maximum.accumulate(work["end_ns"])
-    before = np.flatnonzero(start[1:] > latest_end[:-1]) + 1
-    begins, ends = latest_end[before - 1], start[before]
-    busy_ns = int(latest_end[-1] - start[0] - (ends - begins).sum())
-    lengths = ends - begins
+    is_gap = start[1:] > latest_end[:-1]
+    begins, span_ns = latest_end[:-1][is_gap], int(latest_end[-1] - start[0])
+    del latest_end
+    before, lengths = np.flatnonzero(is_gap), start[1:][is_gap]
+    before += 1
+    lengths -= begins
+    gaps = Idle(begins, lengths, before, span_ns - int(lengths.sum()))
     if not len(excluded["start_ns"]):
-        return Idle(begins, lengths, before, busy_ns)
-    lengths -= time_within(excluded, ends) - time_within(excluded, begins)
-    return Idle(begins, lengths, before, busy_ns).only(lengths > 0)
+        return gaps
+    lengths -= time_within(excluded, begins + lengths) - time_within(excluded, begins)
+    return gaps.only(lengths > 0)
 
 
 def time_within(spans: Table, moments: Column) -> Column:
     """Return how long any of the spans, which are sorted by start, had lasted by each moment."""
-    if not len(spans["start_ns"]):
+    if not len(start := spans["start_ns"]):
         return np.zeros(len(moments), np.int64)
     latest_end = np.maximum.accumulate(spans["end_ns"])
-    starts = np.maximum(spans["start_ns"], np.append(spans["start_ns"][0], latest_end[:-1]))
-    until = np.append(0, np.cumsum(latest_end - starts))
-    at = np.maximum(np.searchsorted(starts, moments, side="right") - 1, 0)
-    within_ns: Column = until[at] + np.clip(moments - starts[at], 0, (latest_end - starts)[at])
+    at = np.maximum(np.searchsorted(start, moments, side="right") - 1, 0)
+    reached = np.clip(moments, start[0], latest_end[at])
+    # The same memory then holds the time between the spans, summed up to each.
+    between = np.subtract(start[1:], latest_end[:-1], out=latest_end[:-1])
+    np.cumsum(np.maximum(between, 0, out=between), out=between)
+    latest_end[-1] = 0  # for the first span
+    within_ns: Column = reached - start[0] - latest_end[at - 1]
     return within_ns
 
 
@@ -131,9 +137,10 @@ def sections(timeline: Timeline) -> dict[str, list[Any]]:
 
     for device, on_device in split(all_work(timeline), "device"):
         on_device["timed"] = on_device["timed"] & ~_queued(timeline, device, on_device)
+        steady = steady_steps(timeline, on_device)
         gaps = idle(on_device, excluded_spans(timeline, device=device))
         rows_of["devices"].append(whole := _activity(on_device, gaps, device, gpus.get(device)))
-        if steady := steady_steps(timeline, on_device):
+        if steady:
             for phase, own_gaps in _phases(device, on_device, gaps, steady):
                 rows_of["phases"].append(phase)
                 rows_of["gaps"] += _longest(timeline, device, on_device, own_gaps, phase.name)
@@ -203,12 +210,14 @@ def _queued(timeline: Timeline, device: int, work: Table) -> Column:
 
 
 def _activity(work: Table, gaps: Idle, device: int, gpu: str | None) -> Activity:
-    latency = (work["start_ns"] - work["launch_ns"])[work["timed"]]
+    total_ns = int(durations(work).sum(where=work["kernel"]))
+    latency = work["start_ns"][work["timed"]]
+    latency -= work["launch_ns"][work["timed"]]
     return Activity(
         device=device,
         gpu=gpu,
         launches=int(np.count_nonzero(work["kernel"])),
-        total_ns=int(durations(work).sum(where=work["kernel"])),
+        total_ns=total_ns,
         busy_ns=gaps.busy_ns,
         idle_ns=int(gaps.duration_ns.sum()),
         gaps=len(gaps.before),

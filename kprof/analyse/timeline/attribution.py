@@ -50,7 +50,9 @@ def attributed(timeline: Timeline) -> Timeline:
         if parts := LABEL.fullmatch(names[label]):
             configs[label], builds[label] = len(names), len(names) + 1
             names += [parts["config"], parts["build"]]
-    kernels["config"], kernels["build"] = configs[labels], builds[labels]
+    kernels["config"] = kernels["build"] = labels
+    if (labels != NONE).any():
+        kernels["config"], kernels["build"] = configs[labels], builds[labels]
     return dataclasses.replace(timeline, names=tuple(names), **work)  # type: ignore[arg-type]
 
 
@@ -83,7 +85,7 @@ def counted(rows: Table) -> Table:
 def name_around(ranges: Table, rows: Table, when: str = "launch_ns") -> Column:
     """Return the name of the innermost range around each row, or NONE."""
     if not len(ranges["name"]):
-        return np.full(len(rows[when]), NONE, "<i4")
+        return np.broadcast_to(np.int32(NONE), len(rows[when]))
     names: Column = np.append(ranges["name"], np.int32(NONE))[innermost(ranges, rows, when)]
     return names
 

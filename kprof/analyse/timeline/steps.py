@@ -79,20 +79,21 @@ def steady_steps(timeline: Timeline, work: Table) -> SteadySteps | None:
     # An op is warmed up before it is recorded.
     if work["copy"].all() or len(op_calls(timeline)["name"]):
         return None
-    pids, process = numbered(work["process"])
-    busiest = np.argmax(np.bincount(process[~work["copy"]]))
     # Copying a model's weights repeats too, and is no step.
-    kept = (process == busiest) & ~work["copy"]
-    own = take({name: work[name] for name in ("start_ns", "end_ns", "name")}, kept)
+    kept = ~work["copy"]
+    if len(pids := distinct(work["process"])) > 1:
+        pids = pids[[np.argmax(np.bincount(numbered(work["process"])[1][kept]))]]
+        kept &= work["process"] == pids[0]
     # Streams overtake each other on the GPU, but the host launches in the same order each step.
     launch_ns = np.where(work["thread"] == NONE, work["start_ns"], work["launch_ns"])[kept]
+    own = take({name: work[name] for name in ("start_ns", "end_ns", "name")}, kept)
     if (launch_ns[1:] < launch_ns[:-1]).any():
         order = np.argsort(launch_ns, kind="stable")
         own, launch_ns = take(own, order), launch_ns[order]
 
     name, edges = None, np.zeros(0, np.int64)
     if marked := step_ranges(timeline):
-        name, edges = marked[0], _marked_edges(marked[1], int(pids[busiest]), launch_ns)
+        name, edges = marked[0], _marked_edges(marked[1], int(pids[0]), launch_ns)
     if len(edges) <= _FEWEST_STEPS:
         name, edges = None, repeating_edges(own)
     if len(edges) <= _FEWEST_STEPS:
