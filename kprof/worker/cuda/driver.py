@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Sequence
 from ctypes import byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
 
 from kprof.errors import TargetError
@@ -43,20 +42,18 @@ class LoadedFunction:
         block: tuple[int, int, int],
         shared_bytes: int,
         stream: int,
-        parameters: Sequence[bytes],
+        parameters: ctypes.Array[c_void_p],
     ) -> None:
+        """Launch in the current context. The driver lays out what `parameters` point to."""
         driver = _library()
-        self.set_context()
         if shared_bytes > self._allowed_shared_bytes:
             _check(
                 driver.cuFuncSetAttribute(self._function, _MAX_DYNAMIC_SHARED_BYTES, shared_bytes),
                 f"give {self._symbol} {shared_bytes} bytes of shared memory",
             )
             self._allowed_shared_bytes = shared_bytes
-        # The driver lays them out: where one aligned to 64 bytes lies depends on the architecture.
-        pointers = (c_char_p * len(parameters))(*parameters)
         status = driver.cuLaunchKernel(
-            self._function, *grid, *block, shared_bytes, stream, pointers, None
+            self._function, *grid, *block, shared_bytes, stream, parameters, None
         )
         if status:
             _check(status, f"launch {self._symbol} with grid {grid} and block {block}")

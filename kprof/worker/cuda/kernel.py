@@ -37,6 +37,7 @@ _C_TYPES = {
     torch.uint8: "unsigned char",
     torch.bool: "bool",
 }
+_ON_THIS_DEVICE = contextlib.nullcontext()
 
 
 @dataclass(frozen=True)
@@ -106,38 +107,42 @@ class CudaKernel:
             return
         if grid_error(grid):
             raise UnsupportedError(f"{self._name} has the grid {grid}; the limit is {MAX_GRID}.")
-        macros = {name: _C_TYPES.get(value, value) for name, value in given.items()}
-        call = Call(self._file, self._name, macros, grid, dims_of(threads), shared_bytes, values)
-        if _watchers and _watchers[-1](call):
+        block = dims_of(threads)
+
+        def described() -> Call:
+            macros = {name: _C_TYPES.get(value, value) for name, value in given.items()}
+            return Call(self._file, self._name, macros, grid, block, shared_bytes, values)
+
+        if _watchers and _watchers[-1](described()):
             return
         if _handlers:
-            _handlers[-1](call)
+            _handlers[-1](described())
             return
-        others = [value for value in values if type(value) is not int]  # `isinstance` is slow
-        tensors = [value.base if isinstance(value, TensorMap) else value for value in others]
-        devices = {value.get_device() for value in tensors if isinstance(value, torch.Tensor)}
+        types = tuple(map(type, values))
+        tensors, maps = _tensor_positions(types)
+        devices = {values[at].get_device() for at in tensors}
+        devices.update([values[at].base.get_device() for at in maps])
         if -1 in devices or len(devices) > 1:
             raise UnsupportedError(
                 f"{self._name} is a CUDA kernel: its tensors must be on one GPU."
             )
         current = torch.cuda.current_device()
-        if devices <= {current}:
-            self._run(call, current)
-        else:
-            with torch.cuda.device(device := devices.pop()):
-                self._run(call, device)
+        device = devices.pop() if devices else current
+        settings = tuple(given.values())  # with their types, as 1 equals 1.0
+        key = (device, block, shared_bytes, *given, *settings, *map(type, settings))
+        with _ON_THIS_DEVICE if device == current else torch.cuda.device(device):
+            if (loaded := self._loaded.get(key)) is None:
+                loaded = self._loaded[key] = _LoadedBuild(described(), device)
+            loaded.launch(grid, values, types)
 
-    def _run(self, call: Call, device: int) -> None:
-        key = (device, call.block, call.shared_bytes, *call.macros.items())
-        if (loaded := self._loaded.get(key)) is None:
-            loaded = self._loaded[key] = _LoadedBuild(call, device)
-        loaded.function.set_context()  # encoding a tensor map needs one
-        packed = parameters.pack(call.name, loaded.parameters, call.values)
-        launch = launches.Launch(
-            loaded.kernel, call.grid, call.values, loaded.function.launch, launches.is_autotuning()
-        )
-        stream = loaded.stream_of(device)
-        launches.dispatch(launch, (call.grid, call.block, call.shared_bytes, stream, packed))
+
+@functools.lru_cache(maxsize=1024)
+def _tensor_positions(types: tuple[type, ...]) -> tuple[list[int], list[int]]:
+    """Return where the tensors are among a launch's values, and where the tensor maps."""
+    return (
+        [at for at, kind in enumerate(types) if issubclass(kind, torch.Tensor)],
+        [at for at, kind in enumerate(types) if issubclass(kind, TensorMap)],
+    )
 
 
 class _LoadedBuild:
@@ -145,10 +150,23 @@ class _LoadedBuild:
 
     def __init__(self, call: Call, device: int) -> None:
         arch = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
-        kernel = self.kernel = build(call, arch)
-        self.parameters = parameter_slots(call, kernel)
-        self.function = driver.LoadedFunction(kernel.cubin, kernel.symbol, device)
-        self.stream_of = stream_getter()
+        kernel = self._kernel = build(call, arch)
+        self._slots = parameter_slots(call, kernel)
+        self._function = driver.LoadedFunction(kernel.cubin, kernel.symbol, device)
+        self._stream = functools.partial(stream_getter(), device)
+        self._packers: dict[tuple[type, ...], parameters.Packer] = {}
+
+    def launch(self, grid: Dims, values: tuple[Any, ...], types: tuple[type, ...]) -> None:
+        kernel, function = self._kernel, self._function
+        # It is taken out while in use, so that another thread makes one of its own.
+        packer = self._packers.pop(types, None)
+        packer = packer or parameters.Packer(kernel.name, self._slots, values)
+        function.set_context()
+        packer.fill(values)
+        launch = launches.Launch(kernel, grid, values, function.launch, launches.is_autotuning())
+        shape = (grid, kernel.block, kernel.shared_bytes)
+        launches.dispatch(launch, (*shape, self._stream(), packer.pointers))
+        self._packers[types] = packer
 
 
 def build(call: Call, arch: str) -> launches.Kernel:
@@ -191,5 +209,7 @@ def _definition(call: Call) -> Definition | None:
 
 
 def dims_of(sizes: int | Sequence[int]) -> Dims:
+    if type(sizes) is int:
+        return sizes, 1, 1
     x, y, z = (*(sizes if isinstance(sizes, Sequence) else (sizes,)), 1, 1)[:3]
     return x, y, z
