@@ -1,22 +1,15 @@
 from __future__ import annotations
 
-import os
 from typing import Any
 
 import click
 
 from kprof.capture.capture import Capture
 from kprof.cli import options, output
-from kprof.commands.ir import ir
+from kprof.commands.ir import ir_for_stage
 from kprof.errors import InputError
 from kprof.records.build import STAGES, title
 from kprof.views.text import literal
-
-_TRITON_STAGES = ("ttir", "ttgir", "llir")
-_TRITON_INSTEAD = (
-    "Note: This op runs CUDA C++ here, which has no Triton IR. Shown is the Triton kernel that it "
-    "runs with KPROF_TRITON_ONLY=1."
-)
 
 
 @click.command("ir")
@@ -45,12 +38,9 @@ def command(stage: str | None, format: str, **given: Any) -> None:
             _print_stage(capture, stage)
 
     def build() -> Capture:
-        capture = ir(**given)
-        is_cuda = any(b.variant == "tuned" and b.language == "cuda" for b in capture.builds)
-        if is_cuda and stage in _TRITON_STAGES:
-            click.echo(_TRITON_INSTEAD, err=True)
-            os.environ["KPROF_TRITON_ONLY"] = "1"
-            return ir(**given)
+        capture, note = ir_for_stage(stage, **given)
+        if note:
+            click.echo(f"Note: {note}", err=True)
         return capture
 
     output.run_and_print(build, show)

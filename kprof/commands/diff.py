@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 import os
 from collections.abc import Sequence
 from typing import Any
@@ -52,8 +54,10 @@ def diff(
     if args and not compiled:
         raise InputError(f"`{args[0]}` does not apply to what is already recorded.")
     options["args"] = args
-    left = _side(a, kernel, out, options)
-    right = _side(b, kernel, out, {**options, "python": python}) if b else None
+    notes: list[str] = []
+    side = functools.partial(_side, stage=stage, kernel=kernel, out=out, notes=notes)
+    left = side(a, options)
+    right = side(b, {**options, "python": python}) if b else None
     if right is None:
         if len(left[1]) != 2:
             raise InputError(
@@ -61,7 +65,8 @@ def diff(
                 f"Two builds are `kprof diff {left[0].name}:ID {left[0].name}:ID`.",
             )
         left, right = (left[0], left[1][:1]), (left[0], left[1][1:])
-    return compare(left, right, stage, step, kernel)
+    comparison = compare(left, right, stage, step, kernel)
+    return dataclasses.replace(comparison, notes=(*comparison.notes, *dict.fromkeys(notes)))
 
 
 def _is_stored(source: Source, out: str | os.PathLike[str] | None) -> bool:
@@ -69,16 +74,23 @@ def _is_stored(source: Source, out: str | os.PathLike[str] | None) -> bool:
 
 
 def _side(
-    source: Source, kernel: str | None, out: str | os.PathLike[str] | None, options: dict[str, Any]
+    source: Source,
+    options: dict[str, Any],
+    *,
+    stage: str | None,
+    kernel: str | None,
+    out: str | os.PathLike[str] | None,
+    notes: list[str],
 ) -> Side:
     if isinstance(source, Capture):
         capture = source
     elif _is_stored(source, out):
         capture = load(source, out=out)
     else:
-        from kprof.commands.ir import ir
+        from kprof.commands.ir import ir_for_stage
 
-        capture = ir(source, kernel=kernel, out=out, **options)
+        capture, note = ir_for_stage(stage, target=source, kernel=kernel, out=out, **options)
+        notes += [note] if note else []
         if all(build.error for build in capture.builds):
             why = next((build.error for build in capture.builds), capture.manifest.error)
             raise InputError(f"`{source}` did not compile: {why}")

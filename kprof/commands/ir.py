@@ -15,6 +15,9 @@ from kprof.request.sweep import Sweep
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+_TRITON_STAGES = ("ttir", "ttgir", "llir")
+_TRITON_ONLY = "KPROF_TRITON_ONLY"
+
 
 def ir(
     target: str | os.PathLike[str] | None = None,
@@ -66,3 +69,21 @@ def ir(
         request = request.on_gpu("Leave `--run` out to compile without one.", "ir --run")
     with request.drafting(keeps_partial=run) as draft:
         return compile_target(request, draft).commit(draft)
+
+
+def ir_for_stage(stage: str | None, **given: Any) -> tuple[Capture, str | None]:
+    """Compile as `ir` does. For Triton IR of a default that is CUDA C++, take its Triton kernel.
+
+    The second result is a note that says so.
+    """
+    capture = ir(**given)
+    is_cuda = any(b.variant == "tuned" and b.language == "cuda" for b in capture.builds)
+    if not is_cuda or stage not in _TRITON_STAGES:
+        return capture, None
+    from unittest import mock
+
+    with mock.patch.dict(os.environ, {_TRITON_ONLY: "1"}):
+        return ir(**given), (
+            f"{capture.manifest.target} runs CUDA C++ here, which has no Triton IR. "
+            f"Shown is the Triton kernel that it runs with {_TRITON_ONLY}=1."
+        )

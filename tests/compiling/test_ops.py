@@ -135,3 +135,10 @@ def test_what_does_not_apply_is_refused(cli, tmp_path, options, code, said):
 def test_a_default_that_is_cuda_still_prints_triton_ir(cli):
     ran = cli("ir", "attention", "--shape", "1x8x512x64", "--arch", "h100", "--stage", "ttgir")
     assert "tt.func public @flash_tma_kernel" in ran.out and "runs CUDA C++" in ran.err
+
+
+def test_a_default_that_is_cuda_still_compares_triton_ir(tmp_path):
+    sides = {"shape": (1024, 1024, 1024), "arch": ["a100", "h100"], "out": tmp_path}
+    comparison = kprof.diff("gemm", stage="ttgir", **sides)
+    assert "cuda:90" in repr(comparison.pairs) and "runs CUDA C++" in comparison.notes[-1]
+    assert "KPROF_TRITON_ONLY" not in os.environ
