@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import struct
 from ctypes import byref, c_char_p, c_int, c_uint, c_uint64, c_void_p
 
 from kprof.errors import TargetError
@@ -13,6 +14,8 @@ _UNSIGNED_TYPES = {1: 0, 2: 1, 4: 2, 8: 4}  # a CUtensorMapDataType for each siz
 _SWIZZLES = {0: 0, 32: 1, 64: 2, 128: 3}  # CUtensorMapSwizzle
 _PROMOTE_TO_128_BYTES = 2  # a CUtensorMapL2promotion
 _MAP_BYTES = 128
+_LAUNCH_CONFIG = struct.Struct("7IPPI4x")  # CUlaunchConfig
+_START_EARLY = (c_uint64 * 9)(6, 1)  # a CUlaunchAttribute: programmatic stream serialisation
 
 
 class LoadedFunction:
@@ -43,6 +46,7 @@ class LoadedFunction:
         shared_bytes: int,
         stream: int,
         parameters: ctypes.Array[c_void_p],
+        starts_early: bool,
     ) -> None:
         """Launch in the current context. The driver lays out what `parameters` point to."""
         driver = _library()
@@ -52,21 +56,20 @@ class LoadedFunction:
                 f"give {self._symbol} {shared_bytes} bytes of shared memory",
             )
             self._allowed_shared_bytes = shared_bytes
-        status = driver.cuLaunchKernel(
-            self._function, *grid, *block, shared_bytes, stream, parameters, None
-        )
-        if status:
+        attributes = ctypes.addressof(_START_EARLY), int(starts_early)
+        config = _LAUNCH_CONFIG.pack(*grid, *block, shared_bytes, stream, *attributes)
+        if status := driver.cuLaunchKernelEx(config, self._function, parameters, None):
             _check(status, f"launch {self._symbol} with grid {grid} and block {block}")
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=16384)
 def encode_tensor_map(
-    address: int,
     element_bytes: int,
     sizes: tuple[int, ...],
     strides_bytes: tuple[int, ...],
     box: tuple[int, ...],
     swizzle_bytes: int,
+    address: int,
 ) -> bytes:
     """Return a `CUtensorMap`. Axes come innermost first."""
     rank = len(sizes)
@@ -74,15 +77,15 @@ def encode_tensor_map(
     return _encode("Tiled", address, element_bytes, sizes, strides_bytes, tile, swizzle_bytes)
 
 
-@functools.lru_cache(maxsize=1024)
+@functools.lru_cache(maxsize=16384)
 def encode_im2col_map(
-    address: int,
     element_bytes: int,
     sizes: tuple[int, ...],
     strides_bytes: tuple[int, ...],
     box: tuple[int, ...],
     swizzle_bytes: int,
     walk: tuple[tuple[int, ...], ...],
+    address: int,
 ) -> bytes:
     """Return a `CUtensorMap` in im2col mode. `walk` is the two corners and the steps."""
     first, last, steps = walk
@@ -120,9 +123,7 @@ def _encode(
 
 @functools.cache
 def _library() -> ctypes.CDLL:
-    driver = ctypes.CDLL("libcuda.so.1")
-    driver.cuLaunchKernel.argtypes = [c_void_p, *[c_uint] * 7, c_void_p, c_void_p, c_void_p]
-    return driver
+    return ctypes.CDLL("libcuda.so.1")
 
 
 def _check(status: int, action: str) -> None:

@@ -88,6 +88,8 @@ class CudaKernel:
     stream. `name` may be an instance of a template. A `torch.dtype` macro becomes its C++ type.
     """
 
+    _starts_early = False
+
     def __init__(self, file: str | os.PathLike[str], name: str) -> None:
         self._file, self._name = str(Path(file).resolve()), name
         self._loaded: dict[object, _LoadedBuild] = {}
@@ -132,8 +134,17 @@ class CudaKernel:
         key = (device, block, shared_bytes, *given, *settings, *map(type, settings))
         with _ON_THIS_DEVICE if device == current else torch.cuda.device(device):
             if (loaded := self._loaded.get(key)) is None:
-                loaded = self._loaded[key] = _LoadedBuild(described(), device)
+                loaded = self._loaded[key] = _LoadedBuild(described(), device, self._starts_early)
             loaded.launch(grid, values, types)
+
+
+class DependentKernel(CudaKernel):
+    """A kernel that may start before the one before it ends: a programmatic dependent launch.
+
+    Each thread must run `griddepcontrol.wait` before it touches global memory.
+    """
+
+    _starts_early = True
 
 
 @functools.lru_cache(maxsize=1024)
@@ -148,12 +159,13 @@ def _tensor_positions(types: tuple[type, ...]) -> tuple[list[int], list[int]]:
 class _LoadedBuild:
     """One build of a `CudaKernel`, on one device."""
 
-    def __init__(self, call: Call, device: int) -> None:
+    def __init__(self, call: Call, device: int, starts_early: bool) -> None:
         arch = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
         kernel = self._kernel = build(call, arch)
         self._slots = parameter_slots(call, kernel)
         self._function = driver.LoadedFunction(kernel.cubin, kernel.symbol, device)
         self._stream = functools.partial(stream_getter(), device)
+        self._starts_early = starts_early
         self._packers: dict[tuple[type, ...], parameters.Packer] = {}
 
     def launch(self, grid: Dims, values: tuple[Any, ...], types: tuple[type, ...]) -> None:
@@ -165,7 +177,7 @@ class _LoadedBuild:
         packer.fill(values)
         launch = launches.Launch(kernel, grid, values, function.launch, launches.is_autotuning())
         shape = (grid, kernel.block, kernel.shared_bytes)
-        launches.dispatch(launch, (*shape, self._stream(), packer.pointers))
+        launches.dispatch(launch, (*shape, self._stream(), packer.pointers, self._starts_early))
         self._packers[types] = packer
 
 

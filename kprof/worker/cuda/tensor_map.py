@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -27,8 +28,12 @@ class TensorMap:
 
     def encoded(self) -> bytes:
         """Return the map as the driver writes it for a GPU."""
-        address, size = self.base.data_ptr(), self.base.element_size()
-        return driver.encode_tensor_map(address, size, *self._axes(), self.swizzle_bytes)
+        return self.encoder()(self.base.data_ptr())
+
+    def encoder(self) -> Callable[[int], bytes]:
+        """Return a function that encodes this map for a like tensor at any address."""
+        layout = (self.base.element_size(), *self._axes(), self.swizzle_bytes)
+        return functools.partial(driver.encode_tensor_map, *layout)
 
     def emulated(self) -> bytes:
         """Return the map as `kprof.emulator.tensor_maps` reads it."""
@@ -54,10 +59,10 @@ class Im2colMap(TensorMap):
     last: tuple[int, int] = (0, 0)
     steps: tuple[int, int] = (1, 1)
 
-    def encoded(self) -> bytes:
-        address, size = self.base.data_ptr(), self.base.element_size()
+    def encoder(self) -> Callable[[int], bytes]:
+        layout = (self.base.element_size(), *self._axes(), self.swizzle_bytes)
         walk = (self.first[::-1], self.last[::-1], self.steps[::-1])
-        return driver.encode_im2col_map(address, size, *self._axes(), self.swizzle_bytes, walk)
+        return functools.partial(driver.encode_im2col_map, *layout, walk)
 
     def emulated(self) -> bytes:
         walk = struct.pack("<6h24x", *self.first[::-1], *self.last[::-1], *self.steps[::-1])

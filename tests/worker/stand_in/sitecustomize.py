@@ -6,6 +6,7 @@ that reaches the driver is a line of JSON in $STAND_IN_LOG, with the NVTX ranges
 
 import json
 import os
+import struct
 import sys
 import threading
 from types import SimpleNamespace
@@ -157,7 +158,8 @@ def on_cuda_driver():
         def cuModuleGetFunction(self, function, module, symbol):
             function._obj.value = load(symbol.decode(), thread.cubin)
 
-        def cuLaunchKernel(self, function, x, y, z, threads, *rest):
+        def cuLaunchKernelEx(self, config, function, *rest):
+            x, y, z, threads = struct.unpack_from("4I", config)
             launch(function.value, (x, y, z), threads // 32, "cuda")
 
     sys.modules["kprof.worker.cuda.driver"]._library = Library
