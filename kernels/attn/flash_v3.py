@@ -80,20 +80,31 @@ def choose_plan(
         return None
     batch, count, q_len, dim = h.q.shape
     sizes = (batch * count, q_len, h.k.shape[2], h.causal, sm_count(h.q))
+    return _choose(sizes, dim, BLOCK_M, BLOCK_N, stages)
+
+
+@functools.lru_cache(maxsize=1024)
+def _choose(
+    sizes: tuple[int, int, int, bool, int],
+    dim: int,
+    queries: int | None,
+    keys: int | None,
+    stages: int | None,
+) -> Plan | None:
     tiles = next(tiles for widest, tiles in _TILES.items() if dim <= widest)
     for tile in sorted(tiles, key=lambda tile: tile.time_ns(*sizes)):
-        if BLOCK_M in (None, tile.queries):
-            return _fit(dim, tile.queries, BLOCK_N or tile.keys, stages)
-    return _fit(dim, BLOCK_M or 128, BLOCK_N or 64, stages)
+        if queries in (None, tile.queries):
+            return _fit(dim, tile.queries, keys or tile.keys, stages)
+    return _fit(dim, queries or 128, keys or 64, stages)
 
 
-@functools.cache
 def _fit(dim: int, queries: int, keys: int, stages: int | None) -> Plan | None:
     """Share out the registers and shared memory, or return None if the tile is too large."""
     registers, rows = _ROOM.get(queries, (0, 0))
     width, panels = cdiv(dim, 16) * 16, cdiv(dim, 64)
     spare = registers - width // 2 - keys * 3 // 4
-    if spare < 0 or keys < 32 or keys % 16:
+    # ptxas fits each wgmma in the registers that a thread starts with: 128 if blocks share an SM.
+    if spare < 0 or keys < 32 or keys % 16 or (queries == 64 and max(width, keys) > 192):
         return None
     # Short tiles need their queries fetched early, but four stages of keys and values come first.
     for q_stages, out_panels in ((3, panels), (2, panels), (1, panels), (1, 2), (1, 1)):
