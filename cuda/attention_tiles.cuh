@@ -45,7 +45,10 @@ class Tiles {
     const unsigned paired_rounds = max(heads * pairs / blocks, 1) - 1;
     unsigned rank;  // in its head, from the longest tile
     if (round < 2 * paired_rounds) {
-      const unsigned pair = round / 2 * blocks + blockIdx.x;
+      // A head's first pair may be quicker than the rest. A block that drew it in every round
+      // would run ahead, and read its keys long before the others do, so they would leave L2.
+      const unsigned shift = (blocks + 1) % pairs ? round / 2 : 0;
+      const unsigned pair = round / 2 * blocks + (blockIdx.x + shift) % blocks;
       head = pair / pairs;
       rank = round % 2 ? 2 * pairs - 1 - pair % pairs : pair % pairs;
     } else {
