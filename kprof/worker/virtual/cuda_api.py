@@ -129,9 +129,13 @@ def _stand_ins(gpu: Gpu) -> dict[str, Any]:
     }
 
 
-def _properties(gpu: Gpu) -> types.SimpleNamespace:
+class VirtualProperties(types.SimpleNamespace):
+    """What `torch.cuda.get_device_properties` returns."""
+
+
+def _properties(gpu: Gpu) -> VirtualProperties:
     arch = require_arch(gpu)
-    return types.SimpleNamespace(
+    return VirtualProperties(
         name=gpu.name,
         gcnArchName=gpu.name,
         major=arch.capability // 10,

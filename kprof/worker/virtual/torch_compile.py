@@ -33,6 +33,7 @@ from kprof.worker.compat.torch.codegen import device, graphs, kernels
 from kprof.worker.compat.torch.fake import attention
 from kprof.worker.frames import launch_site
 from kprof.worker.virtual import exactness, steps
+from kprof.worker.virtual.cuda_api import VirtualProperties
 from kprof.worker.virtual.mode import VirtualMode
 
 _GUARD = Guard("Some of `torch.compile`'s kernels have no build")
@@ -62,6 +63,7 @@ class _VirtualCompiler:
         dynamo.around_frames(self._undo, self._tracing, self._frame_failed)
         dynamo.hide_mode(self._undo, self._mode)
         dynamo.follow_stand_ins(self._undo)
+        dynamo.treat_as_constant(self._undo, VirtualProperties)
         dynamo.around_calls(self._undo, self._steps.enter_call)
         dynamo.watch_breaks(self._undo, self._steps.on_break)
         attention.install(self._undo, graphs.mark_inexact)

@@ -14,6 +14,7 @@ weight = torch.randn(32, device="cuda", dtype=torch.bfloat16, requires_grad=True
 
 @torch.compile
 def step(x):
+    assert torch.cuda.get_device_properties(x.device).multi_processor_count > 1
     own = doubled(x, "inside")
     print("between")  # breaks
     scaled = own * weight  # scales

@@ -78,6 +78,13 @@ def follow_stand_ins(undo: ExitStack) -> None:
     undo.callback(_forget_device)
 
 
+def treat_as_constant(undo: ExitStack, kind: type) -> None:
+    """Let traced code hold a value of this type, as it may the real device's properties."""
+    kinds = private(f"{MODULE}.utils:common_constant_types")
+    kinds.add(kind)
+    undo.callback(kinds.discard, kind)
+
+
 def reset() -> None:
     private(f"{MODULE}:reset")()
 
