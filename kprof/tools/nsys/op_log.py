@@ -12,11 +12,16 @@ import numpy as np
 from kprof.protocol.native import CLOCK_MARK, MARK_EVERY_NS, OP_RECORD
 from kprof.records.timeline import Column, numbered
 
-_MARK, _RANGE = 34, 59  # types of NVTX events
+_MARK, _RANGE, _DOMAIN = 34, 59, 75  # types of NVTX events
 _MARKS = f"FROM NVTX_EVENTS WHERE eventType = {_MARK} AND text = '{CLOCK_MARK}'"
 _INSERT = (
     "INSERT INTO NVTX_EVENTS (start, end, globalTid, textId, eventType, domainId) "
     f"VALUES (?, nullif(?, -1), ?, ?, {_RANGE}, 0)"
+)
+# The library and Python may each create kprof's on another thread, and `nsys stats` then fails.
+_DROP_REPEATED_DOMAINS = (
+    f"DELETE FROM NVTX_EVENTS WHERE eventType = {_DOMAIN} AND rowid NOT IN (SELECT min(rowid) "
+    f"FROM NVTX_EVENTS WHERE eventType = {_DOMAIN} GROUP BY globalTid >> 24, domainId)"
 )
 _SLOWEST_MARK = 3  # times the median. A slower one was interrupted, and tells the time less well.
 
@@ -27,10 +32,13 @@ def add_op_ranges(export: Path, log: Path) -> None:
     for file in sorted(log.glob("*.ops")):
         processes.setdefault(file.name.partition("-")[0], []).append(file)
     with contextlib.closing(sqlite3.connect(export)) as database, database:
-        if not processes or not database.execute("PRAGMA table_info(NVTX_EVENTS)").fetchall():
+        if not database.execute("PRAGMA table_info(NVTX_EVENTS)").fetchall():
             return
         for setting in ("journal_mode", "synchronous"):
             database.execute(f"PRAGMA {setting} = OFF")
+        database.execute(_DROP_REPEATED_DOMAINS)
+        if not processes:
+            return
         marks = database.execute(f"SELECT uint64Value, start, globalTid {_MARKS}").fetchall()
         recorded = {payload: (at_ns, thread) for payload, at_ns, thread in marks}
         database.execute(f"DELETE {_MARKS}")

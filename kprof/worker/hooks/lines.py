@@ -22,7 +22,7 @@ from kprof.protocol.events import SourceUsed
 from kprof.protocol.hooks import SampleLines
 from kprof.protocol.jobs import Job
 from kprof.worker import events
-from kprof.worker.compat import preloaded
+from kprof.worker.compat import nvtx, preloaded
 from kprof.worker.compat.guard import Guard
 from kprof.worker.compat.torch import cuda
 from kprof.worker.hooks import ranges
@@ -42,6 +42,7 @@ def install(job: Job, hook: SampleLines) -> None:
 
 def start() -> None:
     """Start the thread that takes the samples."""
+    nvtx.range_stack(ranges.DOMAIN)  # here, as the preloaded library may create it here too
     sampling = threading.Lock()
     # Held for good at exit: a thread must not be inside a library while Python unloads it.
     atexit.register(sampling.acquire, timeout=1)

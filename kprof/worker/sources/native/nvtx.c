@@ -6,6 +6,7 @@ enum { DOMAINS = 5, MARK = 1, PUSH = 4, POP = 5, CREATE = 12 };  // a module, an
 
 static const unsigned sizes[] = {0, 16, 9, 15, 7, 16, 7};  // of each module's table
 static void *functions[COUNT(sizes)][16];                  // the tool fills them in
+static bool is_connected;
 static void *domain;
 
 static int get_table(unsigned module, void ****table, unsigned *size) {
@@ -36,8 +37,12 @@ static void connect_to_tool(void) {
   const char *path = getenv("NVTX_INJECTION64_PATH");
   int (*start)(void *) = real_symbol(path ? dlopen(path, RTLD_LAZY) : NULL, "InitializeInjectionNvtx2");
   void **table = functions[DOMAINS];
-  if (start && start(get_exports) && table[CREATE] && table[PUSH] && table[POP])
-    domain = ((void *(*)(const char *))table[CREATE])("kprof");
+  is_connected = start && start(get_exports) && table[CREATE] && table[PUSH] && table[POP];
+}
+
+// Only when it is needed: `nsys stats` fails on a domain that two threads have each created.
+static void create_domain(void) {
+  domain = ((void *(*)(const char *))functions[DOMAINS][CREATE])("kprof");
 }
 
 // Return a C++ symbol's name, which the caller frees, if the program has a demangler.
@@ -72,7 +77,7 @@ char *range_label(const char *symbol, const unsigned *block_and_shared, uint32_t
 bool has_tool(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
   pthread_once(&once, connect_to_tool);
-  return domain != NULL;
+  return is_connected;
 }
 
 static void send(int function, void *in, const char *message, uint64_t payload) {
@@ -92,14 +97,16 @@ static void pop(void *in) { ((int (*)(void *))functions[DOMAINS][POP])(in); }
 
 // Open a range in kprof's domain, and return whether a tool listens.
 bool push_range(const char *label) {
-  if (has_tool()) send(PUSH, domain, label, 0);
+  static pthread_once_t once = PTHREAD_ONCE_INIT;
+  if (has_tool()) pthread_once(&once, create_domain);
+  if (domain) send(PUSH, domain, label, 0);
   return domain != NULL;
 }
 
 void pop_range(void) { pop(domain); }
 
 // The rest need `has_tool`.
-void mark_clock(uint64_t payload) { send(MARK, domain, "kprof clock", payload); }
+void mark_clock(uint64_t payload) { send(MARK, NULL, "kprof clock", payload); }
 
 void push_default_range(const char *text) { send(PUSH, NULL, text, 0); }
 
