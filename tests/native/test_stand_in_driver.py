@@ -238,6 +238,19 @@ def test_torch_ops_get_ranges_on_every_thread_and_views_inside_them_do_not(timed
     assert not any(name in path for path in paths for name in left_out)
 
 
+def test_the_shortcuts_in_torch_keep_every_range(timed_ops, tmp_path):
+    paths = op_paths(*timed_ops, tmp_path / "export")
+    plain, short = ([path[5:] for path in paths if path[:5] == way] for way in ("plain", "short"))
+    differing = {(one, other) for one, other in zip(plain, short, strict=True) if one != other}
+    # A node whose gradient is only captured does not run, and so does not tell its name.
+    node = " > autograd::engine::evaluate_function"
+    assert differing == {
+        (f"{node}: torch::autograd::AccumulateGrad{inner}", node + inner)
+        for inner in ("", " > aten::tanh")
+    }
+    assert sum(node in path for path in short) > 50
+
+
 def test_ops_from_before_the_tool_recorded_get_no_range(timed_ops, tmp_path):
     log, events = timed_ops
     begun = max(at for kind, at, *_ in events if kind == "pop")

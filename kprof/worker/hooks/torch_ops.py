@@ -44,6 +44,7 @@ def ranges() -> Iterator[None]:
 def _cover_program() -> None:
     process = ctypes.CDLL(None)
     if hasattr(process, "kprof_observe_ops") and profiler.observe_ops(process):
+        profiler.take_shortcuts(process)
         enable, disable = (functools.partial(process.kprof_set_op_ranges, on) for on in (1, 0))
         enable()
         atexit.register(disable)

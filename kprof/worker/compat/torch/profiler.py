@@ -26,19 +26,40 @@ _CALLBACK_TYPES = (
     "constchar*name()const;",
     "boolisAsync()const;",
 )
+# The same for `torch_shortcuts.c`.
+_SHORTCUT_TYPES = (
+    "explicitRecordFunction(RecordScopescope=RecordScope::FUNCTION);",
+    "std::optional<StepCallbacks>getStepCallbacksUnlessEmpty(RecordScopescope);",
+    "StartEndPairscallbacks_;uint64_tthread_id_{0};RecordScopescope_{RecordScope::FUNCTION};"
+    "boolneeds_inputs_{false};boolneeds_outputs_{false};boolneeds_ids_{false};};",
+    "RecordFunctionTLS{RecordFunctionCallbackssorted_tls_callbacks_;"
+    "booltls_record_function_enabled_=true;};",
+    "usingRecordFunctionCallbacks=std::vector<RecordFunctionCallbacksEntry>;",
+    "constRecordFunctionTLS&get_record_function_tls_();",
+    "voidset_record_function_tls_(constRecordFunctionTLS&tls);",
+)
 
 
 def observe_ops(library: ctypes.CDLL) -> bool:
     """Have the preloaded library observe each op, and return whether this torch allows it."""
+    return _attach(library.kprof_observe_ops, _CALLBACK_TYPES)
+
+
+def take_shortcuts(library: ctypes.CDLL) -> bool:
+    """Make observed ops cheaper, and return whether this torch allows it."""
+    return _attach(library.kprof_take_shortcuts, _SHORTCUT_TYPES)
+
+
+def _attach(function: Any, types: tuple[str, ...]) -> bool:
     root = Path(private("torch").__file__).parent
     header = root / "include" / "ATen" / "record_function.h"
     if platform.machine() != "x86_64" or not header.is_file():
         return False
     declared = re.sub(r"//.*|\s", "", header.read_text(encoding="utf-8"))
-    if not all(part in declared for part in _CALLBACK_TYPES):
+    if not all(part in declared for part in types):
         return False
-    library.kprof_observe_ops.restype = ctypes.c_bool
-    return bool(library.kprof_observe_ops(bytes(root / "lib" / "libtorch_cpu.so")))
+    function.restype = ctypes.c_bool
+    return bool(function(bytes(root / "lib" / "libtorch_cpu.so")))
 
 
 def is_enabled() -> bool:

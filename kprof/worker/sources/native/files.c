@@ -7,6 +7,7 @@
 #include <sys/syscall.h>
 
 static Settings current;
+static bool are_read;
 
 static const char *variable(const char *name) {
   const char *value = getenv(name);
@@ -27,11 +28,12 @@ static void read_settings(void) {
       .asks_driver = strstr(options, "queries"),
   };
   pthread_atfork(NULL, NULL, reset_lock);
+  __atomic_store_n(&are_read, true, __ATOMIC_RELEASE);
 }
 
 const Settings *settings(void) {
   static pthread_once_t once = PTHREAD_ONCE_INIT;
-  pthread_once(&once, read_settings);
+  if (!__atomic_load_n(&are_read, __ATOMIC_ACQUIRE)) pthread_once(&once, read_settings);
   return &current;
 }
 

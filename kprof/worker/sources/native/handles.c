@@ -7,6 +7,7 @@
 enum { FATBIN_WRAPPER = 0x466243b1, FATBIN = 0xba55ed50 };
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+uint64_t generation = 1;
 
 // Return the entry for a handle, which is empty at first. The caller holds the lock.
 Handle *handle_of(Word value) {
@@ -40,7 +41,7 @@ static Image *add_image(const Call *call, const char *owner) {
   Image *image = calloc(1, sizeof(Image));
   if (image && !(image->owner = strdup(owner ?: owner_of(call->caller) ?: ""))) image = NULL;
   pthread_mutex_lock(&lock);
-  handle_of(*(Word *)call->args[0])->image = image;
+  handle_of(*(Word *)call->args[0])->image = image, generation++;
   pthread_mutex_unlock(&lock);
   bool is_wanted = image && (settings()->wanted || !library_pattern(image->owner, ""));
   return is_wanted ? image : NULL;
@@ -83,7 +84,7 @@ int on_unload(Call *call) {
   if (status || !image) return status;
   pthread_mutex_lock(&lock);
   if (image->is_copy) free((void *)image->data);
-  image->data = NULL, image->is_unloaded = true;
+  image->data = NULL, image->is_unloaded = true, generation++;
   pthread_mutex_unlock(&lock);
   return status;
 }
@@ -96,6 +97,7 @@ static void derive(Word value, Word parent, const char *symbol, bool is_kernel) 
   bool is_known = symbol && handle->symbol && !strcmp(symbol, handle->symbol);
   if (!is_known || handle->image != from->image) {
     handle->image = from->image, handle->symbol = symbol ? strdup(symbol) : NULL;
+    generation += handle->configs != NULL;
     handle->is_kernel = is_kernel, handle->configs = NULL;
   }
   pthread_mutex_unlock(&lock);

@@ -7,6 +7,7 @@
 #include <time.h>
 
 enum { MOST_CONFIGS = 20000 };  // each takes one of a process's 65,530 mappings
+enum { RECENT_BITS = 9 };
 enum { BUFFER_POINTER = 1, KERNEL_NODE = 0, MEMORY_TYPE = 2, REGISTERS = 4, MAJOR = 75, MINOR = 76 };
 
 typedef struct {
@@ -153,6 +154,7 @@ static Config *config_of(const Launch *launch, void *caller) {
   Config *config = is_known ? handle->configs : NULL;
   while (config && memcmp(config->block_and_shared, launch->block_and_shared, key_bytes))
     config = config->next;
+  if (config) config->valid_in = generation;
   pthread_mutex_unlock(&lock);
   if (config || !(config = calloc(1, sizeof(Config)))) return config;
 
@@ -160,6 +162,7 @@ static Config *config_of(const Launch *launch, void *caller) {
   kprof_launching_process = getpid();
   if (!is_known) identify(launch->function);
   memcpy(config->block_and_shared, launch->block_and_shared, key_bytes);
+  config->function = launch->function;
   record(config, handle, launch, caller);
   pthread_mutex_lock(&lock);
   config->next = handle->configs, handle->configs = config;
@@ -168,9 +171,24 @@ static Config *config_of(const Launch *launch, void *caller) {
   return config;
 }
 
+// Between two launches a real program evicts all of this from the caches, so little is touched.
+static Config *recent_config_of(const Launch *launch, void *caller) {
+  static Config *recent[1 << RECENT_BITS];
+  const unsigned *sizes = launch->block_and_shared;
+  uint64_t key = launch->function + sizes[0] + 3 * sizes[1] + 5 * sizes[3];
+  Config **slot = &recent[key * 0x9e3779b97f4a7c15 >> (64 - RECENT_BITS)];
+  Config *config = __atomic_load_n(slot, __ATOMIC_ACQUIRE);
+  if (config && config->function == launch->function && config->valid_in == generation &&
+      !memcmp(config->block_and_shared, sizes, sizeof config->block_and_shared))
+    return config;
+  __atomic_store_n(slot, config = config_of(launch, caller), __ATOMIC_RELEASE);
+  return config;
+}
+
 static int observe(Call *call, Launch launch) {
-  Config *config = is_claimed || !launch.function ? NULL : config_of(&launch, call->caller);
+  Config *config = is_claimed || !launch.function ? NULL : recent_config_of(&launch, call->caller);
   if (!config) return forward(call);
+  __builtin_prefetch(config->tally, 1);
   bool has_range = config->label && push_range(config->label);
   int status = forward(call);
   if (has_range) pop_range();

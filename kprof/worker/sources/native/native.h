@@ -11,6 +11,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -50,6 +51,8 @@ typedef struct Config {
   unsigned block_and_shared[4];
   Tally *tally;
   char *label;  // of its NVTX range, if it gets one
+  Word function;
+  uint64_t valid_in;  // the `generation` in which it was last found to be that function's
 } Config;
 
 // A CUlibrary, CUmodule, CUkernel or CUfunction.
@@ -62,12 +65,25 @@ typedef struct Handle {
   Config *configs;
 } Handle;
 
+// An op's name is known by a hash of its text, whose last two bits say when it is logged.
+enum { NEVER = 1, OUTERMOST, ALWAYS, WHEN = 3, UNKNOWN_NAME = 4 };
+
+// at::RecordScope.
+enum { FUNCTION, BACKWARD_FUNCTION, TORCHSCRIPT_FUNCTION, USER_SCOPE = 7, SCOPES = 10 };
+
 // One call of a torch op. Without a name, it is the time that an NVTX mark took.
 typedef struct {
   uint64_t start_ns, end_ns;
-  uint64_t name;  // the hash of its text
+  uint64_t name;
   uint32_t process, thread;
 } OpRecord;
+
+// A function that a library calls through its table of imports.
+typedef struct {
+  const char *symbol;
+  void **slot;       // null if it cannot be written
+  Word start, size;  // of its code; the size is 0 if that is in another library
+} Import;
 
 typedef struct {
   const char *folder, *op_folder, *sources, *libraries, *wanted;
@@ -91,11 +107,15 @@ void mark_incomplete(const char *folder);
 
 // handles.c. Nothing that takes the dynamic linker's lock or the driver's is called under `lock`.
 extern pthread_mutex_t lock;
+extern uint64_t generation;  // it counts the times that a handle lost its meaning
 Handle *handle_of(Word value);
 void identify(Word value);
 size_t image_size(const char *data);
 int on_load(Call *), on_load_file(Call *), on_unload(Call *);
 int on_get_function(Call *), on_get_kernel(Call *), on_get_alias(Call *);
+
+// imports.c
+void visit_imports(const void *inside, void (*visit)(const Import *));
 
 // launches.c
 int on_launch(Call *), on_launch_cooperative(Call *), on_launch_ex(Call *);
@@ -117,6 +137,7 @@ bool push_range(const char *label);
 void pop_range(void);
 
 // op_log.c
+void start_clock(void);
 OpRecord *log_start(uint64_t name);
 void log_end(OpRecord *record);
 void restart_log(void);
@@ -125,3 +146,14 @@ void restart_log(void);
 extern __thread bool is_claimed;
 extern PUBLIC int kprof_launching_process;
 void write_python_stack(int file);
+
+// torch_ops.c
+extern bool are_ops_logged;
+extern __thread int open_op_count;
+extern __thread const void *open_node;  // the innermost that `start_node` opened
+uint64_t name_of(const void *op);
+void *start_op(void **context, const void *op);
+void *start_named(void **context, const void *op, uint64_t name);
+bool is_node_range(const void *op);
+void start_node(const void *op);
+void end_op(const void *op, void *context);

@@ -9,6 +9,7 @@
 #include <time.h>
 
 enum { FILE_RECORDS = 1 << 15, FILE_BYTES = FILE_RECORDS * sizeof(OpRecord) };
+enum { BATCH_RECORDS = 128, CALIBRATION_NS = 2000000 };
 enum { MOST_FILES = 20000, MARK_EVERY_NS = 5000000, POPULATE_WRITE = 23 };
 
 static OpRecord *files[MOST_FILES];
@@ -18,12 +19,48 @@ static pthread_mutex_t mapping = PTHREAD_MUTEX_INITIALIZER;
 static __thread struct {
   uint32_t process, id;
   uint64_t marked_ns;
+  OpRecord *next, *end;  // the rest of its batch
 } thread;
+static uint64_t ns_per_tick;  // in units of 2^-32; 0 if the processor's counter is not used
 
-static uint64_t now_ns(void) {
+static uint64_t system_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
+#ifdef __x86_64__
+#define TICKS() __builtin_ia32_rdtsc()
+#else
+#define TICKS() 0ull
+#endif
+
+static uint64_t now_ns(void) {
+  return ns_per_tick ? (unsigned __int128)TICKS() * ns_per_tick >> 32 : system_ns();
+}
+
+// Return the time, and the counter at that time, from readings that nothing came between.
+static uint64_t read_both(uint64_t *ticks) {
+  uint64_t ns = 0, least = UINT64_MAX;
+  for (int round = 0; round < 16; round++) {
+    uint64_t before = TICKS(), at_ns = system_ns(), took = TICKS() - before;
+    if (took < least) least = took, ns = at_ns, *ticks = before + took / 2;
+  }
+  return ns;
+}
+
+// Use the processor's counter where Linux trusts it. `clock_gettime` waits for all earlier loads.
+void start_clock(void) {
+  char source[8] = "";
+  FILE *file = fopen("/sys/devices/system/clocksource/clocksource0/current_clocksource", "re");
+  if (!file) return;
+  bool is_trusted = fgets(source, sizeof source, file) && !strcmp(source, "tsc\n");
+  fclose(file);
+  if (!is_trusted || !TICKS()) return;
+  uint64_t first, last, first_ns = read_both(&first), took_ns;
+  do took_ns = read_both(&last) - first_ns;
+  while (took_ns < CALIBRATION_NS);
+  ns_per_tick = ((unsigned __int128)took_ns << 32) / (last - first);
 }
 
 // The room is reserved first: a store to a page with none on the disk is a SIGBUS.
@@ -56,25 +93,36 @@ static OpRecord *file_at(uint64_t index) {
   return records;
 }
 
-static OpRecord *add_record(uint64_t name, uint64_t start_ns, uint64_t end_ns) {
-  if (is_full) return NULL;
-  uint64_t at = __atomic_fetch_add(&taken, 1, __ATOMIC_RELAXED), index = at / FILE_RECORDS;
+// Each thread takes many records at a time, so that an op needs no atomic instruction.
+__attribute__((cold)) static bool take_batch(void) {
+  if (is_full) return false;
+  uint64_t at = __atomic_fetch_add(&taken, BATCH_RECORDS, __ATOMIC_RELAXED);
+  uint64_t index = at / FILE_RECORDS;
   OpRecord *records = index < MOST_FILES ? __atomic_load_n(&files[index], __ATOMIC_ACQUIRE) : NULL;
-  if (!records && !(records = file_at(index))) return NULL;
-  records[at % FILE_RECORDS] = (OpRecord){start_ns, end_ns, name, thread.process, thread.id};
-  return &records[at % FILE_RECORDS];
+  if (!records && !(records = file_at(index))) return false;
+  thread.next = &records[at % FILE_RECORDS], thread.end = thread.next + BATCH_RECORDS;
+  return true;
 }
 
-// Return the time, after making a mark if one is due.
-static uint64_t marked_now_ns(void) {
-  uint64_t now = now_ns();
-  if (now - thread.marked_ns < MARK_EVERY_NS) return now;
+static OpRecord *add_record(uint64_t name, uint64_t start_ns, uint64_t end_ns) {
+  if (thread.next == thread.end && !take_batch()) return NULL;
+  *thread.next = (OpRecord){start_ns, end_ns, name, thread.process, thread.id};
+  return thread.next++;
+}
+
+__attribute__((cold)) static uint64_t make_mark(void) {
   if (!thread.id) thread.process = getpid(), thread.id = syscall(SYS_gettid);
   mark_clock(0);  // it brings the tool's code into the caches, so that the next is quick
-  now = now_ns();
+  uint64_t now = now_ns();
   mark_clock(now);
   add_record(0, now, now_ns());
   return thread.marked_ns = now_ns();
+}
+
+// Return the time, after making a mark if one is due.
+static inline uint64_t marked_now_ns(void) {
+  uint64_t now = now_ns();
+  return now - thread.marked_ns < MARK_EVERY_NS ? now : make_mark();
 }
 
 OpRecord *log_start(uint64_t name) { return add_record(name, marked_now_ns(), 0); }
