@@ -1,6 +1,7 @@
 """The imports of libraries that a program makes before any code of its own has run.
 
-Nothing in the program can have changed what these do, so they may be made before it starts.
+Nothing in the program can have changed what these do but for its constant settings of the
+environment and of `sys.path`. So they may be made before it starts, with those settings.
 """
 
 from __future__ import annotations
@@ -8,6 +9,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import importlib.util
+import os
 import re
 import sys
 import sysconfig
@@ -17,8 +19,11 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 
+from kprof.worker.plain_values import PlainValues, UnknownValueError
+
 # Setting a variable to a constant has the same effect when the program does it once more.
 SETS_VARIABLE = re.compile(r"os\.environ(\['\w+'\] = '[^'\\]*'|\.setdefault\('\w+', '[^'\\]*'\))")
+_ADDS_FOLDER = re.compile(r"sys\.path\.(insert\(0, |append\()(.*)\)")
 _LIBRARIES = ("torch", "triton", "numpy", "kprof")  # wherever they are
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + "/"
 
@@ -33,13 +38,21 @@ def leading_imports() -> list[str]:
     The program is the one on Python's command line, and must not have started.
     """
     walk = _Walk()
-    with contextlib.suppress(_OwnCodeError, OSError, ValueError, LookupError, ImportError):
+    endings = _OwnCodeError, UnknownValueError, OSError, ValueError, LookupError, ImportError
+    with contextlib.ExitStack() as undo, contextlib.suppress(*endings):
+        undo.callback(sys.path.__setitem__, slice(None), list(sys.path))
         if sys.argv[0] != "-m":
             walk.file(sys.argv[0], "")
         elif not _is_library(name := sys.orig_argv[-len(sys.argv)]):
             walk.module(name)
             walk.module(f"{name}.__main__")
     return walk.statements
+
+
+def added_folders(statements: list[str]) -> list[tuple[str, bool]]:
+    """Return each folder that the statements put on `sys.path`, and whether it goes first."""
+    added = filter(None, map(_ADDS_FOLDER.fullmatch, statements))
+    return [(ast.literal_eval(match[2]), match[1].startswith("insert")) for match in added]
 
 
 @contextlib.contextmanager
@@ -79,24 +92,44 @@ class _Walk:
     def file(self, path: str, package: str) -> None:
         if not Path(path).is_file():  # a pipe can be read only once
             raise _OwnCodeError
+        values = PlainValues(os.path.join(Path.cwd(), path))  # noqa: PTH118 - as Python spells it
         for statement in _statements(Path(path).read_bytes()):
-            match statement:
-                case ast.Expr(value=ast.Constant()) | ast.ImportFrom(module="__future__"):
-                    pass
-                case ast.Import(names=aliases):
-                    for alias in aliases:
-                        self._import(alias.name, [])
-                case ast.ImportFrom(module=module, names=aliases, level=level):
-                    name = importlib.util.resolve_name("." * level + (module or ""), package)
-                    self._import(name, [alias.name for alias in aliases])
-                case ast.Assign(targets=[ast.Name(id=name)], value=ast.Constant()) if (
-                    name[0] != "_"
-                ):
-                    pass  # a setting such as `BLOCK = 128`, which no library can see
-                case _ if SETS_VARIABLE.fullmatch(text := ast.unparse(statement)):
-                    self.statements.append(text)
-                case _:
-                    raise _OwnCodeError
+            self._statement(statement, package, values)
+
+    def _statement(self, statement: ast.stmt, package: str, values: PlainValues) -> None:
+        match statement:
+            case ast.Expr(value=ast.Constant()) | ast.ImportFrom(module="__future__"):
+                pass
+            case ast.Import(names=aliases):
+                for alias in aliases:
+                    self._import(alias.name, [])
+                    values.bind(alias)
+            case ast.ImportFrom(module=module, names=aliases, level=level):
+                name = importlib.util.resolve_name("." * level + (module or ""), package)
+                self._import(name, [alias.name for alias in aliases])
+                for alias in aliases:
+                    values.bind(alias, name)
+            case ast.Assign(targets=[ast.Name(id=name)], value=value) if name[0] != "_":
+                values.assign(name, value)  # such as `BLOCK = 128`, which no library can see
+            case _ if SETS_VARIABLE.fullmatch(text := ast.unparse(statement)):
+                self.statements.append(text)
+            case ast.If(test=test, body=body, orelse=[]):
+                for inner in body if values.of(test) else ():
+                    self._statement(inner, package, values)
+            case ast.Expr(
+                value=ast.Call(func=ast.Attribute(value=owner, attr=method), args=args, keywords=[])
+            ) if values.of(owner) is sys.path:
+                self._add_folder(method, [*map(values.of, args)])
+            case _:
+                raise _OwnCodeError
+
+    def _add_folder(self, method: str, arguments: list[object]) -> None:
+        match method, arguments:
+            case ("insert", [0, str()]) | ("append", [str()]):
+                getattr(sys.path, method)(*arguments)
+                self.statements.append(f"sys.path.{method}({', '.join(map(repr, arguments))})")
+            case _:
+                raise _OwnCodeError
 
     def module(self, name: str) -> None:
         """Go through one of the program's own modules, after its packages."""

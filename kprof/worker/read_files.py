@@ -17,13 +17,13 @@ _INSTALLED = (".pth", ".dist-info", ".egg-info", ".egg-link")
 class ReadFiles:
     """Notes each file as Python opens it, and each module that it looks for, until `close`."""
 
-    def __init__(self) -> None:
+    def __init__(self, import_folders: list[str]) -> None:
         loaded = (getattr(module, "__file__", None) for module in list(sys.modules.values()))
         files = (sys.executable, str(Path(sys.prefix, "pyvenv.cfg")), *filter(None, loaded))
         self._states = {file: _state(file) for file in files}
         self._written: set[str] = set()
         self._packages = {name.partition(".")[0] for name in sys.modules}
-        self._folders = {folder: _entries(folder) for folder in sys.path}
+        self._folders = {folder: _entries(folder) for folder in import_folders}
         self._is_open = True
         sys.addaudithook(self._on_event)
 

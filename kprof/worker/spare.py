@@ -17,7 +17,12 @@ from kprof.errors import KprofError
 from kprof.protocol.jobs import SPARE_VARIABLE, Job
 from kprof.worker.compat.patching import PERMANENT, replace
 from kprof.worker.freezing import freeze
-from kprof.worker.leading_imports import SETS_VARIABLE, leading_imports, program_on_path
+from kprof.worker.leading_imports import (
+    SETS_VARIABLE,
+    added_folders,
+    leading_imports,
+    program_on_path,
+)
 from kprof.worker.read_files import ReadFiles
 
 # torch imports this, and with it SymPy, for its first arithmetic on the virtual GPU.
@@ -49,21 +54,36 @@ def _prepare(job: Job) -> Callable[[], bool]:
         return [] if importlib.util.find_spec("usercustomize") else leading_imports()
 
     done = statements()  # before files are noted, as it reads those that are to be edited
-    files = ReadFiles()
-    exec("\n".join(done), {"os": os})
+    folders = added_folders(done)
+    files = ReadFiles([*sys.path, *(folder for folder, _ in folders)])
+    exec("\n".join(done), {"os": os, "sys": sys})
     with contextlib.suppress(ImportError, KprofError):  # another version may lack them
         _load_late_parts()
     files.close()
     freeze()
     variables = dict(os.environ)
     exec("\n".join(filter(SETS_VARIABLE.fullmatch, done)), {"os": os})
-    is_repeatable = variables == os.environ
+    is_repeatable = variables == os.environ and _take_off_path(folders)
 
     def is_still_fit() -> bool:
         importlib.invalidate_caches()
         return is_repeatable and statements()[: len(done)] == done and not files.have_changed()
 
     return is_still_fit
+
+
+def _take_off_path(folders: list[tuple[str, bool]]) -> bool:
+    """Leave these for the program to add, and return whether that will give the same path again."""
+    path = list(sys.path)
+    for folder, is_first in reversed(folders):
+        places = [at for at, entry in enumerate(sys.path) if entry == folder]
+        if not places:
+            return False
+        del sys.path[places[0 if is_first else -1]]
+    again = list(sys.path)
+    for folder, is_first in folders:
+        again.insert(0 if is_first else len(again), folder)
+    return again == path
 
 
 def _load_late_parts() -> None:

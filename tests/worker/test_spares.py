@@ -85,6 +85,29 @@ def test_a_spare_whose_libraries_would_now_differ_is_not_used(run_after, files, 
     assert run_after(lambda: write(files)) == (False, result)
 
 
+ON_PATH = """import sys
+from pathlib import Path
+FOLDER = str(Path(__file__).resolve().parent / "more")
+if FOLDER not in sys.path:
+    sys.path.insert(0, FOLDER)
+sys.path.append(sys.path[1])
+import inner, triton
+VALUE = f"{inner.VALUE},{sys.path.count(FOLDER)},{sys.path[1] == sys.path[-1]}"
+"""
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({"more/inner.py": "VALUE = 22"}, (True, "22,1,True unset old")),
+        ({"more/triton.py": "FOUND = ['hidden']"}, (False, "3,1,True hidden")),
+    ],
+)
+def test_a_spare_follows_the_folders_that_a_program_puts_on_its_path(run_after, files, expected):
+    write({"helper.py": ON_PATH, "more/inner.py": "VALUE = 3"})
+    assert run_after(lambda: write(files)) == expected
+
+
 def test_a_spare_with_another_environment_is_not_used(run_after, monkeypatch):
     assert run_after(lambda: monkeypatch.setitem(os.environ, "MODE", "on")) == (False, "1 on old")
 
@@ -100,7 +123,14 @@ def test_a_spare_with_another_environment_is_not_used(run_after, monkeypatch):
         ("from mine.inner import kernels\nimport re", "import csv;from json import dumps"),
         ("import mine\nimport re\nimport missing\nimport json", "import csv;import re"),
         ("import re\ndef broken(:\n    pass", "import re"),
-        ("import sys\nsys.path.insert(0, 'other')\nimport re", "import sys"),
+        (
+            "import sys\nsys.path.insert(0, 'mine/' + 'inner')\nimport a, re",
+            "import sys;sys.path.insert(0, 'mine/inner');import csv;import re",
+        ),
+        ("import sys\nsys.path.insert(0, input())\nimport re", "import sys"),
+        ("import sys\nsys.path.clear()\nimport re", "import sys"),
+        ("import os\nA = os.system('false')\nimport re", "import os"),
+        ("from mine import N as str\nA = str(1)\nimport re", "import csv"),
     ],
 )
 def test_only_imports_before_the_programs_own_code_are_made_ahead(
