@@ -8,6 +8,7 @@ from pathlib import Path
 import torch
 
 CUDA_SOURCES = (Path(__file__).parent / "cuda").resolve()
+TRITON_ONLY = "KPROF_TRITON_ONLY"
 
 
 def sm_count(tensor: torch.Tensor) -> int:
@@ -19,7 +20,7 @@ def sm_count(tensor: torch.Tensor) -> int:
 
 def may_use_cuda(tensor: torch.Tensor) -> bool:
     """Whether a default may pick a CUDA C++ kernel. Triton's interpreter has CPU tensors."""
-    return tensor.is_cuda and os.environ.get("KPROF_TRITON_ONLY") != "1"
+    return tensor.is_cuda and os.environ.get(TRITON_ONLY) != "1"
 
 
 def capability(tensor: torch.Tensor) -> int:

@@ -8,12 +8,15 @@ import torch
 
 from ..checks import check_inputs, require
 from ..device import capability, may_use_cuda
+from ..matmul.operands import precision
+from ..replay import replayed
 from ..tma import can_describe
 from . import decoding, flash_tma, flash_v2, flash_v3
 from .blocks import choose_blocks
 from .heads import Heads, heads
 
 
+@replayed(precision)
 def attention(
     q: torch.Tensor,
     k: torch.Tensor,
@@ -38,6 +41,7 @@ def causal_attention(
     return attention(q, k, v, causal, scale, **config)
 
 
+@replayed(precision)
 def multi_head_attention(
     q: torch.Tensor,
     k: torch.Tensor,

@@ -9,8 +9,9 @@ import torch
 
 from ..checks import check_inputs, require
 from ..device import capability
+from ..replay import replayed
 from . import fp32, hopper, persistent, tiled
-from .operands import Product, product, vector
+from .operands import Product, precision, product, vector
 from .padding import padded, row_alignment
 from .tiles import choose_tile
 
@@ -19,11 +20,13 @@ _LARGE = 1 << 31
 _SMALL = 1 << 24
 
 
+@replayed(precision)
 def gemm(a: torch.Tensor, b: torch.Tensor, **config: int) -> torch.Tensor:
     """`a @ b` for two matrices or two batches, with any strides."""
     return launch(product(a, b), **config)
 
 
+@replayed(precision)
 def gemm_bias_relu(
     a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor, **config: int
 ) -> torch.Tensor:
@@ -31,6 +34,7 @@ def gemm_bias_relu(
     return launch(product(a, b, bias, "relu"), **config)
 
 
+@replayed(precision)
 def gemm_bias_gelu(
     a: torch.Tensor, b: torch.Tensor, bias: torch.Tensor, **config: int
 ) -> torch.Tensor:

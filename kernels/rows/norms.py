@@ -13,6 +13,7 @@ import triton.language as tl
 
 from ..checks import check_block, require
 from ..ragged import aligned, body_of, edges_of
+from ..replay import replayed
 from ..row_tiles import columns, rows_of, suits_registers, sum_along
 from ..sizes import cdiv, clamp
 from ..tensors import as_rows, dense, empty
@@ -151,6 +152,7 @@ def rmsnorm_kernel(
         store_scaled(y_ptr + edge_at, edge * scale, weight_ptr, None, edge_col, edge_mask)
 
 
+@replayed()
 def layernorm(
     x: torch.Tensor,
     weight: torch.Tensor,
@@ -165,6 +167,7 @@ def layernorm(
     return _normalise("layernorm", x, None, weight, bias, eps, BLOCK, ROWS, warps)[0]
 
 
+@replayed()
 def rmsnorm(
     x: torch.Tensor,
     weight: torch.Tensor,
@@ -178,6 +181,7 @@ def rmsnorm(
     return _normalise("rmsnorm", x, None, weight, None, eps, BLOCK, ROWS, warps)[0]
 
 
+@replayed()
 def residual_rmsnorm(
     x: torch.Tensor,
     residual: torch.Tensor,

@@ -5,6 +5,7 @@ from __future__ import annotations
 import torch
 
 from ..checks import check_block, check_inputs
+from ..replay import replayed
 from ..row_tiles import suits_registers
 from ..tensors import as_rows, empty
 from .softmax_block import launch_block
@@ -14,6 +15,7 @@ from .softmax_split import DEFAULT_BLOCK, MOST_PARTS, launch_split
 from .softmax_strided import softmax_strided
 
 
+@replayed()
 def softmax(x: torch.Tensor, *, BLOCK: int | None = None, warps: int | None = None) -> torch.Tensor:
     """Softmax over the last dimension. Rows wider than a given `BLOCK` are read twice."""
     check_inputs("softmax", x)

@@ -10,10 +10,12 @@ from ..checks import check_block, check_inputs, require
 from ..device import capability, may_use_cuda
 from ..matmul import tuned
 from ..matmul.operands import Product
+from ..replay import replayed
 from . import conv_flat, conv_gather, conv_tma, conv_wgmma
-from .images import Convolution, Pair, convolution
+from .images import Convolution, Pair, convolution, precision
 
 
+@replayed(precision)
 def conv2d(
     x: torch.Tensor,
     weight: torch.Tensor,
@@ -26,6 +28,7 @@ def conv2d(
     return _launch(convolution("conv2d", x, weight, bias, stride, padding), config, _fastest)
 
 
+@replayed(precision)
 def conv1d(
     x: torch.Tensor,
     weight: torch.Tensor,

@@ -129,6 +129,10 @@ def dispatch(launch: Launch, arguments: Sequence[Any]) -> Any:
                 guard.report(error)
 
 
+def is_observed() -> bool:
+    return bool(_subscriptions)
+
+
 def is_autotuning() -> bool:
     return _thread.is_tuning
 

@@ -2,6 +2,7 @@ import contextlib
 
 import pytest
 import torch
+from kprof_kernels import replay
 
 from kprof.worker.interpreter import interpreting
 
@@ -18,3 +19,9 @@ def _interpret_on_the_cpu(request):
 def device(request):
     torch.manual_seed(0)
     return request.param
+
+
+@pytest.fixture(autouse=True)
+def _forget_replays():
+    """A test may patch a planner, and must not get the launches of the test before."""
+    replay._replays.clear()

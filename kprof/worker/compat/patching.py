@@ -74,6 +74,10 @@ class SharedPatch:
         bisect.insort_left(self._wrappers, (layer, wrapper), key=lambda entry: entry[0])
         undo.callback(self._unsubscribe, (layer, wrapper))
 
+    @property
+    def is_patched(self) -> bool:
+        return bool(self._wrappers)
+
     def has(self, layer: int) -> bool:
         return any(entry[0] == layer for entry in self._wrappers)
 

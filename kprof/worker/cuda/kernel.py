@@ -7,6 +7,7 @@ import functools
 import hashlib
 import os
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -59,26 +60,37 @@ class Call:
 
 _handlers: list[Callable[[Call], None]] = []
 _watchers: list[Callable[[Call], bool | None]] = []
+_listeners: list[Callable[[Callable[..., None], tuple[Any, ...]], None]] = []
 
 
-@contextlib.contextmanager
-def watched(watcher: Callable[[Call], bool | None]) -> Iterator[None]:
+def watched(watcher: Callable[[Call], bool | None]) -> AbstractContextManager[None]:
     """Show each launch to `watcher` first, which returns true to cancel it."""
-    _watchers.append(watcher)
-    try:
-        yield
-    finally:
-        _watchers.remove(watcher)
+    return _listed(_watchers, watcher)
+
+
+def diverted(handler: Callable[[Call], None]) -> AbstractContextManager[None]:
+    """Hand each launch to `handler` instead of running it."""
+    return _listed(_handlers, handler)
+
+
+def reported(
+    listener: Callable[[Callable[..., None], tuple[Any, ...]], None],
+) -> AbstractContextManager[None]:
+    """After each launch, give `listener` a function that repeats it, and the values it took."""
+    return _listed(_listeners, listener)
+
+
+def is_intercepted() -> bool:
+    return bool(_watchers or _handlers)
 
 
 @contextlib.contextmanager
-def diverted(handler: Callable[[Call], None]) -> Iterator[None]:
-    """Hand each launch to `handler` instead of running it."""
-    _handlers.append(handler)
+def _listed(hooks: list[Any], hook: object) -> Iterator[None]:
+    hooks.append(hook)
     try:
         yield
     finally:
-        _handlers.remove(handler)
+        hooks.remove(hook)
 
 
 class CudaKernel:
@@ -120,8 +132,7 @@ class CudaKernel:
         if _handlers:
             _handlers[-1](described())
             return
-        types = tuple(map(type, values))
-        tensors, maps = _tensor_positions(types)
+        tensors, maps = _tensor_positions(tuple(map(type, values)))
         devices = {values[at].get_device() for at in tensors}
         devices.update([values[at].base.get_device() for at in maps])
         if -1 in devices or len(devices) > 1:
@@ -135,7 +146,9 @@ class CudaKernel:
         with _ON_THIS_DEVICE if device == current else torch.cuda.device(device):
             if (loaded := self._loaded.get(key)) is None:
                 loaded = self._loaded[key] = _LoadedBuild(described(), device, self._starts_early)
-            loaded.launch(grid, values, types)
+            loaded.launch(grid, *values)
+        for listener in _listeners:
+            listener(functools.partial(loaded.launch, grid), values)
 
 
 class DependentKernel(CudaKernel):
@@ -168,8 +181,8 @@ class _LoadedBuild:
         self._starts_early = starts_early
         self._packers: dict[tuple[type, ...], parameters.Packer] = {}
 
-    def launch(self, grid: Dims, values: tuple[Any, ...], types: tuple[type, ...]) -> None:
-        kernel, function = self._kernel, self._function
+    def launch(self, grid: Dims, *values: Any) -> None:
+        kernel, function, types = self._kernel, self._function, tuple(map(type, values))
         # It is taken out while in use, so that another thread makes one of its own.
         packer = self._packers.pop(types, None)
         packer = packer or parameters.Packer(kernel.name, self._slots, values)
