@@ -69,6 +69,11 @@ def test_bytes_read_from_dram(parts, kernel, read_bytes):
     assert not any(tensor.is_guessed for tensor in loads)
 
 
+def test_copies_in_im2col_mode_skip_what_their_stride_does(parts):
+    loads = [tensor for tensor in parts("conv_wgmma").tensors if tensor.kind == "load"]
+    assert sum(tensor.dram_bytes for tensor in loads) == pytest.approx(8 * N / 4, rel=0.05)
+
+
 def test_the_floor_counts_only_what_must_be_moved(builds):
     floor_ns = builds["copy<1>"].estimate.floor_ns
     assert 4 * N < floor_ns * H100_BYTES_PER_NS < 8 * N

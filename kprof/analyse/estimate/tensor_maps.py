@@ -29,6 +29,7 @@ class _TensorMap:
     element_bytes: int = 1
     box: dict[int, int] = field(default_factory=dict)
     stride_bytes: dict[int, Any] = field(default_factory=dict)  # from dimension 1 on
+    run_bytes: Values | None = None  # in im2col mode, how far each pixel is from the first
 
 
 class TensorMaps:
@@ -69,17 +70,25 @@ class TensorMaps:
                 np.arange(0, _first(size), SECTOR_BYTES),
                 place[1] in guessed,
             )
-        if ".im2col" in statement.opcode:
-            raise NoEstimateError("its copies in TMA's im2col mode are not followed")
         if (tensor := self._maps.get(_first(self._read(tile[1])))) is None:
             raise NoEstimateError("one of its tensor maps is not known")
-        coordinates = [word.strip() for word in tile[2].split(",")]
+        names = [word.strip() for word in tile[2].split(",")]
+        corner = [self._read(name) for name in names]
         strides = {0: tensor.element_bytes, **tensor.stride_bytes}
-        start = tensor.base + sum(self._read(x) * strides[at] for at, x in enumerate(coordinates))
         offsets = np.arange(0, tensor.box[0] * tensor.element_bytes, SECTOR_BYTES)
-        for at in range(1, len(coordinates)):
-            offsets = (np.arange(tensor.box[at])[:, None] * _first(strides[at]) + offsets).ravel()
-        return np.asarray(start), offsets, not guessed.isdisjoint(coordinates)
+        if ".im2col" in statement.opcode:
+            if tensor.run_bytes is None:
+                raise NoEstimateError("the steps of its copies in TMA's im2col mode are not known")
+            taps = statement.operands.rpartition("{")[2].partition("}")[0].split(",")
+            for at, tap in enumerate(taps, 1):
+                corner[at] = np.maximum(corner[at] + self._read(tap), 0)  # padding has no address
+            offsets = (tensor.run_bytes[:, None] + offsets).ravel()
+        else:
+            for at in range(1, len(corner)):
+                rows = np.arange(tensor.box[at]) * _first(strides[at])
+                offsets = (rows[:, None] + offsets).ravel()
+        start = tensor.base + sum(x * strides[at] for at, x in enumerate(corner))
+        return np.asarray(start), offsets, not guessed.isdisjoint(names)
 
     def _read(self, operand: str) -> Values:
         if (value := self._registers.read(operand.strip())) is None:
@@ -99,4 +108,16 @@ def _from_host(argument: Argument, base: int) -> _TensorMap:
     if len(box) > 1 and box[1] >= _SWIZZLE_ROWS:
         box[0] = min(box[0], _SWIZZLE_BYTES // size)
     strides = [stride * size for stride in reversed(argument.strides or ())]
-    return _TensorMap(base, size, dict(enumerate(box)), dict(enumerate(strides)))
+    tensor = _TensorMap(base, size, dict(enumerate(box)), dict(enumerate(strides)))
+    if (steps := re.search(r"im2col steps (\d+)x(\d+)", argument.type)) and argument.shape:
+        tensor.run_bytes = _run_bytes(box[1], argument.shape, strides, *map(int, steps.groups()))
+    return tensor
+
+
+def _run_bytes(
+    count: int, shape: Sequence[int], strides_bytes: Sequence[int], down: int, across: int
+) -> Values:
+    """Return the offsets of a run of pixels from the corner of an image with no padding."""
+    line, col = np.divmod(np.arange(count), -(-shape[2] // across))
+    image, row = np.divmod(line, -(-shape[1] // down))
+    return np.asarray(np.stack([col * across, row * down, image], 1) @ strides_bytes[1:])

@@ -20,7 +20,7 @@ from kprof.worker import events
 from kprof.worker.calls import tensor_argument
 from kprof.worker.cuda import kernel
 from kprof.worker.cuda.nvrtc import CompileError
-from kprof.worker.cuda.tensor_map import TensorMap
+from kprof.worker.cuda.tensor_map import Im2colMap, TensorMap
 from kprof.worker.jit.collector import write_stages
 from kprof.worker.launches import Dims, Kernel
 
@@ -86,7 +86,10 @@ def _arguments(values: dict[str, Any]) -> Iterator[Argument]:
             yield tensor_argument(name, value)
         elif isinstance(value, TensorMap):
             base = tensor_argument(name, value.base)
-            yield dataclasses.replace(base, type=f"tensordesc<{base.type[1:]}{list(value.box)}>")
+            tile = f"{base.type[1:]}{list(value.box)}"
+            if isinstance(value, Im2colMap):
+                tile += ", im2col steps {}x{}".format(*value.steps)
+            yield dataclasses.replace(base, type=f"tensordesc<{tile}>")
         else:
             known = isinstance(value, (int, float)) and math.isfinite(value)
             yield Argument(name=name, type=type(value).__name__, value=value if known else None)

@@ -3,6 +3,7 @@ from pathlib import Path
 import torch
 import triton
 import triton.language as tl
+from kprof_kernels import conv2d
 from triton.tools.tensor_descriptor import TensorDescriptor
 
 import kprof
@@ -76,6 +77,8 @@ histogram[(N // 1024,)](index, empty(16, torch.int32))
 largest[(N // 1024,)](x, y[:1])
 triton.set_allocator(lambda size, *_: empty(size, torch.int8))
 specialised[32, 64](*(empty(N, torch.float16) for _ in range(3)), 4096)
+images = empty(4 * N, torch.float16).view(64, 128, 128, 64).permute(0, 3, 1, 2)
+conv2d(images, empty(64 * 64, torch.float16).view(64, 64, 1, 1), stride=2)
 
 # From here on, no build is exact.
 if steps := 777 + int(index.max()):
