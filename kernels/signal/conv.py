@@ -8,10 +8,8 @@ import torch
 
 from ..checks import check_block, check_inputs, require
 from ..device import capability, may_use_cuda
-from ..matmul import tuned
-from ..matmul.operands import Product
 from ..replay import replayed
-from . import conv_flat, conv_gather, conv_tma, conv_wgmma
+from . import conv_flat, conv_gather, conv_pointwise, conv_tma, conv_wgmma
 from .images import Convolution, Pair, convolution, precision
 
 
@@ -76,7 +74,8 @@ def gathered(
 def _launch(
     c: Convolution, config: dict[str, int], run: Callable[..., torch.Tensor]
 ) -> torch.Tensor:
-    check_block("conv", **{name: size for name, size in config.items() if name != "stages"})
+    if config:
+        check_block("conv", **{name: size for name, size in config.items() if name != "stages"})
     return run(c, **config) if c.y.numel() else c.y
 
 
@@ -84,9 +83,8 @@ def _fastest(c: Convolution, **config: int) -> torch.Tensor:
     if _is_for_hopper(c):
         if not config and conv_flat.suits(c):
             return conv_flat.launch(c)
-        if not config and (product := _as_product(c)):
-            tuned.launch(product)
-            return c.y
+        if not config and conv_pointwise.suits(c):
+            return conv_pointwise.launch(c)
         if may_use_cuda(c.x) and (plan := conv_wgmma.choose_plan(c, config)):
             return conv_wgmma.launch(c, plan)
     return _by_boxes(c, **config)
@@ -100,17 +98,3 @@ def _by_boxes(c: Convolution, **config: int) -> torch.Tensor:
 
 def _is_for_hopper(c: Convolution) -> bool:
     return capability(c.x) == 90 and c.x.element_size() == 2
-
-
-def _as_product(c: Convolution) -> Product | None:
-    """Return the matrix product that a 1x1 filter is, if the input is a matrix as it lies."""
-    if not (c.weight.shape[2:] == c.stride == (1, 1) and c.padding == (0, 0)):
-        return None
-    weight, x, y = c.weight.flatten(1), c.x.permute(0, 2, 3, 1), c.y.permute(0, 2, 3, 1)
-    filters, channels = weight.shape
-    is_narrow = filters <= 32 and channels < 128 and channels % 8 == 0  # suits conv_wgmma's tiles
-    if x.is_contiguous() and y.is_contiguous() and not is_narrow:
-        return Product(x.flatten(0, 2), weight.T, y.flatten(0, 2), c.bias)
-    if c.x.is_contiguous() and c.y.is_contiguous() and c.bias is None:
-        return Product(weight.expand(len(x), -1, -1), c.x.flatten(2), c.y.flatten(2))
-    return None

@@ -54,10 +54,11 @@ def conv_flat_kernel(
 
 def suits(c: Convolution) -> bool:
     """Whether the channels are few, and the kernel's 32-bit offsets reach all of both operands."""
-    _, channels, rows, cols = c.weight.shape
-    is_few = channels < (16 if rows * cols > 1 else 32)
+    _, channels, rows, cols = c.geometry.weight_shape
+    if channels >= (16 if rows * cols > 1 else 32):
+        return False
     span = sum(size * stride for size, stride in zip(c.x.shape, c.x.stride(), strict=True))
-    return is_few and max(span, c.weight.numel()) < 2**31
+    return max(span, c.weight.numel()) < 2**31
 
 
 def launch(c: Convolution) -> torch.Tensor:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -25,6 +26,7 @@ class Sizes:
     filters: int
     rows: int
     cols: int
+    stride: int  # along a row
     stores_vectors: bool
 
     def positions(self, plan: Plan) -> int:
@@ -33,9 +35,13 @@ class Sizes:
     def tiles(self, plan: Plan) -> int:
         return cdiv(self.positions(plan), plan.m) * cdiv(self.filters, plan.n)
 
+    def phases(self, plan: Plan) -> int:
+        """Return how many copies of pixels a filter's row takes, for each slice of channels."""
+        return self.stride if plan.shifts > 1 else self.cols
+
     def copies(self, plan: Plan) -> int:
         """Return how many copies of pixels a tile takes."""
-        return self.rows * self.cols // plan.shifts * cdiv(self.channels, plan.k)
+        return self.rows * self.phases(plan) * cdiv(self.channels, plan.k)
 
 
 @dataclass(frozen=True)
@@ -47,7 +53,7 @@ class Plan:
     k: int
     groups: int = 1
     teams: int = 1
-    shifts: int = 1
+    shifts: float = 1  # taps that share a copy of pixels, on average
     splits: int = 1
     parts: int = 1
     resident: int = 1
@@ -65,11 +71,11 @@ class Plan:
 
     @property
     def slots(self) -> int:
-        return cdiv(self.stages - 1, self.shifts) + 1
+        return cdiv(self.stages - 1, math.floor(self.shifts)) + 1
 
     @property
     def shared_bytes(self) -> int:
-        rows = self.stages * self.n + self.slots * cdiv(self.m + self.shifts - 1, 8) * 8
+        rows = self.stages * self.n + self.slots * cdiv(self.m + math.ceil(self.shifts) - 1, 8) * 8
         if self.splits > 1:
             return 1024 + max(2 * rows * self.k, 4 * self.m * (self.n + 8))
         return 1024 + 8192 * self.groups * self.teams * (self.parts == 1) + 2 * rows * self.k
@@ -79,7 +85,6 @@ class Plan:
         return self.resident * (self.shared_bytes + _RESERVED_BYTES) <= _SM_SHARED_BYTES
 
 
-@functools.lru_cache(maxsize=1024)
 def fastest_plan(sizes: Sizes, sms: int, has_clusters: bool, **given: int) -> Plan | None:
     """Return the best plan with the `given` values of m, n, k and stages, if there is one."""
     plans = (
@@ -100,7 +105,7 @@ def candidates(
     # Of the widths that take as many tiles, the least.
     least = {cdiv(sizes.filters, width): width for width in reversed(_WIDTHS)}
     widths = [n] if n else [width for width in least.values() if width > 16 or sizes.filters <= 16]
-    shifts = (1, sizes.cols) if sizes.pitch else (1,)
+    shifts = (1, sizes.cols / sizes.stride) if sizes.pitch else (1,)
     for width, shift in itertools.product(widths, shifts) if k <= 64 else ():
         for plan in _plans(width, k, shift):
             tiles, copies = sizes.tiles(plan), sizes.copies(plan)
@@ -113,7 +118,7 @@ def candidates(
                     yield plan
             else:
                 # A ring that holds whole tiles keeps their weights. A small one starts sooner.
-                steps, turns = copies * shift, cdiv(tiles, plan.resident * sms)
+                steps, turns = round(copies * shift), cdiv(tiles, plan.resident * sms)
                 if rounds := min(plan.stages // steps, turns):
                     yield replace(plan, stages=max(rounds * steps, 2))
                 if rounds < turns and plan.stages % steps:
@@ -121,7 +126,7 @@ def candidates(
 
 
 @functools.cache
-def _plans(n: int, k: int, shifts: int) -> list[Plan]:
+def _plans(n: int, k: int, shifts: float) -> list[Plan]:
     plans = [Plan(m, n, k, teams=2) for m in (64, 128, 192, 256) if m * n <= _MOST_SUMS]
     plans += [Plan(m, n, k, resident=2) for m in (64, 128, 256) if m * n <= 128 * 64]
     shared = [Plan(m, n, k, groups=2) for m in (128, 256) if m * n <= 2 * _MOST_SUMS]

@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
 
@@ -15,64 +18,100 @@ from ..matmul.operands import Product
 from ..matmul.parts import add_parts
 from ..sizes import cdiv
 from .conv_plan import Plan, Sizes, fastest_plan
-from .images import Convolution, channels_last
+from .images import Convolution, Geometry, channels_last, rows_of
 
 _FIELDS = {"BLOCK_M": "m", "BLOCK_N": "n", "BLOCK_K": "k", "stages": "stages"}
 # A tensor map holds its corners in 8 bits, and its steps in 3.
 _MOST_REACH, _MOST_STRIDE = 127, 8
+_UNUSED_MAPS = (bytes(128),) * 2
+
+
+class _Setup(NamedTuple):
+    """All of a launch that follows from its sizes and its plan."""
+
+    launch: Callable[..., None]
+    # For a whole slice of channels and for the rest, where there is one: the arguments of the
+    # maps of pixels and of weights, after their tensors.
+    maps: list[tuple[tuple[Any, ...], tuple[Any, ...]] | None]
+    numbers: tuple[int, ...]
 
 
 def choose_plan(c: Convolution, config: dict[str, int]) -> Plan | None:
     """Return None if the kernel cannot run this convolution, or has no plan with this config."""
+    # kprof's emulator, which `kprof sanitize` uses with no GPU, has no clusters.
+    return _plan_for(c.geometry, sm_count(c.x), not is_interpreted(), **config)
+
+
+@functools.lru_cache(maxsize=1024)
+def _plan_for(g: Geometry, sms: int, has_clusters: bool, /, **config: int) -> Plan | None:
     given = {_FIELDS.get(name, ""): size for name, size in config.items() if size is not None}
-    reach = max(*c.weight.shape[2:], *c.padding)
-    sizes = sizes_of(c)
-    if "" in given or reach > _MOST_REACH or max(c.stride) > _MOST_STRIDE:
+    reach, sizes = max(*g.weight_shape[2:], *g.padding), sizes_of(g)
+    if "" in given or reach > _MOST_REACH or max(g.stride) > _MOST_STRIDE:
         return None
     if sizes.lines * sizes.pitch >= 2**31 - 2**16:
         return None
-    # kprof's emulator, which `kprof sanitize` uses with no GPU, has no clusters.
-    return fastest_plan(sizes, sm_count(c.x), not is_interpreted(), **given)
+    return fastest_plan(sizes, sms, has_clusters, **given)
 
 
-def sizes_of(c: Convolution) -> Sizes:
-    batch, filters, out_height, out_width = c.y.shape
-    _, channels, rows, cols = c.weight.shape
-    # A row's padding on the left is also the previous row's on the right.
-    pitch = max(out_width, c.x.shape[3] + c.padding[1]) if c.stride[1] == 1 < cols else 0
-    depth = cdiv(channels, 8) * 8
-    stores_vectors = c.y.stride(1) == 1 and filters % 8 == 0
-    return Sizes(batch * out_height, out_width, pitch, depth, filters, rows, cols, stores_vectors)
+def sizes_of(g: Geometry) -> Sizes:
+    batch, filters, out_height, out_width = g.y_shape
+    _, channels, rows, cols = g.weight_shape
+    stride, pitch = g.stride[1], 0
+    if stride == 1 < cols:  # a row's padding on the left is also the previous row's on the right
+        pitch = max(out_width, g.x_shape[3] + g.padding[1])
+    elif stride == 2 < cols:
+        pitch = out_width + cdiv(cols, 2) - 1
+    is_copied = g.y_strides[1] != 1 or channels % 8
+    lines, depth = batch * out_height, cdiv(channels, 16) * 16 if is_copied else channels
+    stores_vectors = g.y_strides[1] == 1 and filters % 8 == 0
+    return Sizes(lines, out_width, pitch, depth, filters, rows, cols, stride, stores_vectors)
 
 
 def launch(c: Convolution, plan: Plan) -> torch.Tensor:
-    x, sizes = channels_last(c.x, 8), sizes_of(c)
-    weight = channels_last(c.weight, 16 if plan.pads_weights else 8)
-    pad_y, pad_x = c.padding
+    x, weight = channels_last(c.x, 8), channels_last(c.weight, 16 if plan.pads_weights else 8)
+    setup = _setup(c.geometry, plan, sm_count(x), x.dtype, c.bias is not None)
+    maps: list[TensorMap | bytes] = []
+    for pair in setup.maps:
+        maps += (Im2colMap(x, *pair[0]), TensorMap(weight, *pair[1])) if pair else _UNUSED_MAPS
+    if plan.parts == 1:
+        setup.launch(*maps, c.bias, c.y, *setup.numbers)
+    else:
+        parts = c.y.new_empty((plan.parts, c.y.numel()), dtype=torch.float32)
+        setup.launch(*maps, None, parts, *setup.numbers)
+        add_parts(Product(x.flatten(0, 2), weight.flatten(1).T, rows_of(c.y), c.bias), parts)
+    return c.y
+
+
+@functools.lru_cache(maxsize=1024)
+def _setup(g: Geometry, plan: Plan, sms: int, dtype: torch.dtype, has_bias: bool) -> _Setup:
+    sizes, (pad_y, pad_x) = sizes_of(g), g.padding
     pitch, last_col = sizes.width, pad_x - sizes.cols + 1
     if plan.shifts > 1:
-        pitch, last_col = sizes.pitch, sizes.pitch - x.shape[2] - pad_x
-    pixels = Im2colMap(
-        x, (min(plan.m, sizes.positions(plan)) + plan.shifts - 1, plan.k), 2 * plan.k,
-        first=(-pad_y, -pad_x), last=(pad_y - sizes.rows + 1, last_col), steps=c.stride,
-    )  # fmt: skip
-    tiles = sizes.tiles(plan)
-    taps = TensorMap(weight, (min(plan.n, sizes.filters), 1, 1, plan.k), 2 * plan.k)
-    blocks = tiles * plan.splits if plan.sharers > 1 else min(tiles, plan.resident * sm_count(x))
-    is_parted = plan.parts > 1
-    y = c.y.new_empty((plan.parts, c.y.numel()), dtype=torch.float32) if is_parted else c.y
-    _kernel()[(blocks, plan.parts)](
-        pixels, taps, c.bias, y,
-        sizes.positions(plan), pitch, *c.y.shape[2:], sizes.filters, sizes.channels, sizes.cols,
-        *c.stride, *c.padding, sizes.copies(plan), plan.shifts, plan.stages, plan.slots,
-        *c.y_strides[:2], threads=plan.threads, shared_bytes=plan.shared_bytes,
-        BF16=int(x.dtype == torch.bfloat16), BLOCK_M=plan.m, BLOCK_N=plan.n, BLOCK_K=plan.k,
+        pitch, last_col = sizes.pitch, (sizes.pitch - 1) * sizes.stride + 1 - g.x_shape[3] - pad_x
+    shifts = math.ceil(plan.shifts), math.floor(plan.shifts)
+    run = min(plan.m, sizes.positions(plan)) + shifts[0] - 1
+    corners = (-pad_y, -pad_x), (pad_y - sizes.rows + 1, last_col)
+    tiles, is_parted, rest = sizes.tiles(plan), plan.parts > 1, sizes.channels % plan.k
+    blocks = tiles * plan.splits if plan.sharers > 1 else min(tiles, plan.resident * sms)
+    kernel = functools.partial(
+        _kernel()[(blocks, plan.parts)], threads=plan.threads, shared_bytes=plan.shared_bytes,
+        BF16=int(dtype == torch.bfloat16), BLOCK_M=plan.m, BLOCK_N=plan.n, BLOCK_K=plan.k,
         GROUPS=plan.groups, TEAMS=plan.teams, SPLITS=plan.splits, PARTED=int(is_parted),
-        WHOLE=int(sizes.stores_vectors), BIASED=int(c.bias is not None and not is_parted),
+        WHOLE=int(sizes.stores_vectors), BIASED=int(has_bias and not is_parted),
+        REST=math.gcd(rest, 16) if rest else 0,
     )  # fmt: skip
-    if is_parted:
-        add_parts(Product(x.flatten(0, 2), weight.flatten(1).T, c.y, c.bias), y)
-    return c.y
+    numbers = (
+        sizes.positions(plan), pitch, *g.y_shape[2:], sizes.filters, sizes.channels,
+        sizes.phases(plan), *g.stride, *g.padding, sizes.copies(plan), *shifts, plan.stages,
+        plan.slots, *g.y_strides[:2],
+    )  # fmt: skip
+    filters, row_bytes = min(plan.n, sizes.filters), 2 * plan.k
+    maps = [
+        (((run, depth), row_bytes, *corners, g.stride), ((filters, 1, 1, depth), row_bytes))
+        if depth else None
+        for depth in (plan.k * (sizes.channels >= plan.k), rest)
+    ]  # fmt: skip
+    return _Setup(kernel, maps, numbers)
 
 
 @functools.cache

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import no_type_check
+import functools
+from typing import NamedTuple, no_type_check
 
 import torch
 import triton
 import triton.language as tl
+
+from kprof.errors import UnsupportedError
 
 from ..checks import check_inputs, require
 from ..sizes import cdiv, clamp, next_power_of_2
@@ -15,21 +17,39 @@ from ..sizes import cdiv, clamp, next_power_of_2
 Pair = int | tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Convolution:
+class Geometry(NamedTuple):
+    """A convolution's sizes, by which its plan is cached. Shapes have PyTorch's axes."""
+
+    x_shape: tuple[int, ...]
+    weight_shape: tuple[int, ...]
+    y_shape: tuple[int, ...]
+    y_strides: tuple[int, ...]
+    stride: tuple[int, int]
+    padding: tuple[int, int]
+
+
+class Convolution(NamedTuple):
     """`x` and `y` are (batch, channels, height, width), as in PyTorch, with any strides in `x`."""
 
     x: torch.Tensor
     weight: torch.Tensor
     bias: torch.Tensor | None
     y: torch.Tensor
-    stride: tuple[int, int]
-    padding: tuple[int, int]
+    geometry: Geometry
+
+    @property
+    def stride(self) -> tuple[int, int]:
+        return self.geometry.stride
+
+    @property
+    def padding(self) -> tuple[int, int]:
+        return self.geometry.padding
 
     @property
     def y_strides(self) -> tuple[int, int, int]:
         """Between images, channels and pixels."""
-        return self.y.stride(0), self.y.stride(1), self.y.stride(3)
+        image, channel, _, pixel = self.geometry.y_strides
+        return image, channel, pixel
 
 
 def convolution(
@@ -42,19 +62,36 @@ def convolution(
     *,
     depthwise: bool = False,
 ) -> Convolution:
-    """The result has its channels last in memory if `x` has."""
+    """Check the operands and allocate the result, which has its channels last if `x` has."""
     check_inputs(op, x, weight, bias)
     require(x.ndim == weight.ndim == 4, op, "takes an input and a weight with four axes each")
-    batch, channels, height, width = x.shape
-    filters, depth, rows, cols = weight.shape
+    stride, padding = _pair(op, "stride", stride, 1), _pair(op, "padding", padding, 0)
+    g = _geometry(op, x.shape, weight.shape, stride, padding, x.stride(1) == 1, depthwise)
+    if bias is not None:
+        filters = g.y_shape[1]
+        require(bias.shape == (filters,), op, f"needs a bias of shape ({filters},)")
+        bias = bias.contiguous()
+    return Convolution(x, weight, bias, x.new_empty_strided(g.y_shape, g.y_strides), g)
+
+
+@functools.lru_cache(maxsize=1024)
+def _geometry(
+    op: str,
+    x_shape: tuple[int, ...],
+    weight_shape: tuple[int, ...],
+    stride: tuple[int, int],
+    padding: tuple[int, int],
+    has_channels_last: bool,
+    depthwise: bool,
+) -> Geometry:
+    batch, channels, height, width = x_shape
+    filters, depth, rows, cols = weight_shape
     require(
-        weight.numel() > 0
+        0 not in weight_shape
         and ((filters, depth) == (channels, 1) if depthwise else depth == channels),
         op,
-        f"cannot apply a weight of {tuple(weight.shape)} to {channels} channels",
+        f"cannot apply a weight of {tuple(weight_shape)} to {channels} channels",
     )
-    require(bias is None or bias.shape == (filters,), op, f"needs a bias of shape ({filters},)")
-    stride, padding = _pair(op, "stride", stride, 1), _pair(op, "padding", padding, 0)
     out_height = (height + 2 * padding[0] - rows) // stride[0] + 1
     out_width = (width + 2 * padding[1] - cols) // stride[1] + 1
     require(
@@ -64,20 +101,26 @@ def convolution(
     )
     pixels = out_height * out_width
     require(batch * max(pixels, height * width) < 2**31 - 2**16, op, "takes under 2^31 pixels")
-    if x.stride(1) == 1 and channels > 1:
-        strides = (pixels * filters, 1, out_width * filters, filters)
+    if has_channels_last and channels > 1:
+        y_strides = (pixels * filters, 1, out_width * filters, filters)
     else:
-        strides = (pixels * filters, pixels, out_width, 1)
-    shape = (batch, filters, out_height, out_width)
-    y = torch.empty_strided(shape, strides, dtype=x.dtype, device=x.device)
-    return Convolution(x, weight, None if bias is None else bias.contiguous(), y, stride, padding)
+        y_strides = (pixels * filters, pixels, out_width, 1)
+    y_shape = (batch, filters, out_height, out_width)
+    return Geometry(x_shape, weight_shape, y_shape, y_strides, stride, padding)
 
 
 def _pair(op: str, name: str, value: Pair, least: int) -> tuple[int, int]:
-    pair = tuple(value) if isinstance(value, (tuple, list)) else (value, value)
-    valid = len(pair) == 2 and all(isinstance(size, int) and size >= least for size in pair)
-    require(valid, op, f"takes a {name} of whole numbers from {least} up, not {value!r}")
-    return pair[0], pair[1]
+    match value:
+        case int() if value >= least:
+            return value, value
+        case [int(down), int(across)] if min(down, across) >= least:
+            return down, across
+    raise UnsupportedError(f"{op} takes a {name} of whole numbers from {least} up, not {value!r}.")
+
+
+def rows_of(x: torch.Tensor) -> torch.Tensor:
+    """View a tensor with its channels last as a matrix with a row for each pixel."""
+    return x.permute(0, 2, 3, 1).view(-1, x.shape[1])
 
 
 def precision(x: torch.Tensor) -> str | None:

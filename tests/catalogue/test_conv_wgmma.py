@@ -20,6 +20,9 @@ PLANS = {
     "shifted-split": Plan(128, 128, 64, groups=2, shifts=3, splits=3),
     "parts": Plan(256, 128, 64, groups=2, shifts=3, parts=4),
     "kept-weights": Plan(64, 32, 64, teams=2, shifts=3, stages=24),
+    "phased-turns": Plan(128, 64, 64, teams=2, shifts=1.5, stages=5),
+    "phased-split": Plan(64, 32, 64, shifts=1.5, splits=3, resident=2),
+    "phased-parts": Plan(128, 128, 64, groups=2, shifts=1.5, parts=5),
 }
 
 
@@ -57,13 +60,13 @@ def test_every_plan_is_exact(plan, dtype, layout, filters, monkeypatch):
     plan = PLANS[plan]
     if plan.parts > 1 and filters % 8:
         plan = dataclasses.replace(plan, parts=1)  # parts are stored in whole vectors
-    for channels, padding in [(88, (1, 1)), (104, (0, 0)), (136, (3, 4))]:
+    for channels, padding in [(88, (1, 1)), (112, (0, 0)), (136, (3, 4))]:
         x = whole_numbers(3, channels, 13, 22, dtype=dtype).contiguous(memory_format=layout)
         x[1, 5, 12, 21].fill_(torch.nan)
         x[2, channels - 1, 0, 0].fill_(torch.inf)
         weight = whole_numbers(filters, channels, 2, 3, dtype=dtype)
-        bias = whole_numbers(filters, dtype=dtype) if channels != 104 or filters % 8 else None
-        arguments = (x, weight, bias, (2, 1 if plan.shifts > 1 else 3), padding)
+        bias = whole_numbers(filters, dtype=dtype) if channels != 112 or filters % 8 else None
+        arguments = (x, weight, bias, (2, round(3 / plan.shifts)), padding)
         c = convolution("conv2d", *arguments)
         c.y.fill_(999)
         result = conv_wgmma.launch(c, plan)
@@ -80,6 +83,8 @@ def test_every_plan_is_exact(plan, dtype, layout, filters, monkeypatch):
         ((2, 1280, 8, 8), 640, (3, 3), 1, 1),
         ((40, 64, 56, 56), 64, (3, 3), 1, 1),
         ((9, 24, 57, 75), 160, (5, 5), 2, 2),
+        ((16, 56, 100, 91), 120, (7, 7), 2, 3),
+        ((16, 88, 64, 64), 64, (4, 4), 2, 1),
         ((3, 100, 31, 1), 3, (7, 1), 1, (3, 0)),
         ((2, 32, 40, 41), 48, (8, 8), 8, 0),
         ((2, 32, 40, 41), 48, (2, 2), 9, 130),  # more than a tensor map can say
@@ -102,8 +107,9 @@ def test_every_size_has_a_plan_that_can_run():
     rng = random.Random(0)
     for _ in range(40):
         lines, width, channels, filters = (int(2 ** rng.uniform(0, 12)) for _ in range(4))
-        side = rng.choice((1, 3, 7))
-        sizes = Sizes(lines, width, width + 1, 8 * channels, filters, side, side, filters % 8 == 0)
+        side, stride = rng.choice((1, 3, 7)), rng.choice((1, 2))
+        pitch, is_whole = (width + side // 2) * (side > stride), filters % 8 == 0
+        sizes = Sizes(lines, width, pitch, 8 * channels, filters, side, side, stride, is_whole)
         plan = fastest_plan(sizes, 132, rng.random() < 0.5)
         assert plan.shared_bytes <= 227 * 1024
         assert plan.sharers <= sizes.copies(plan)  # a block with no steps would wait for ever
@@ -111,7 +117,7 @@ def test_every_size_has_a_plan_that_can_run():
 
 
 def test_a_plan_keeps_what_is_given():
-    sizes = Sizes(7168, 56, 57, 128, 128, 3, 3, stores_vectors=True)
+    sizes = Sizes(7168, 56, 57, 128, 128, 3, 3, stride=1, stores_vectors=True)
     plan = fastest_plan(sizes, 132, True, m=256, n=64, k=32, stages=4)
     assert (plan.m, plan.n, plan.k, plan.stages) == (256, 64, 32, 4)
     assert fastest_plan(sizes, 132, True, m=32) is None

@@ -48,8 +48,10 @@ def test_conv2d_spreads_nan_and_infinity_as_far_as_its_filter(run):
 
 @placed("conv2d", "tuned")
 @pytest.mark.parametrize("layout", LAYOUTS)
-def test_conv2d_with_one_tap(run, layout):
-    arguments = (LAYOUTS[layout](run.random(3, 21, 6, 8)), run.random(10, 21, 1, 1))
+@pytest.mark.parametrize(("channels", "has_bias"), [(21, False), (37, False), (37, True)])
+def test_conv2d_with_one_tap(run, layout, channels, has_bias):
+    x, bias = LAYOUTS[layout](run.random(3, channels, 6, 8)), run.random(10) if has_bias else None
+    arguments = (x, run.random(10, channels, 1, 1), bias)
     run.assert_close(run(*arguments), expected(*arguments))
 
 
