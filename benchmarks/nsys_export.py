@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import gzip
+import os
 import sqlite3
 from pathlib import Path
 
@@ -42,7 +43,10 @@ def grow_export(recording: Path, path: Path, launches: int, *, label_each: bool)
                 f"INSERT INTO {table} SELECT {moved} FROM {table} WHERE {repeated}",
                 zip(range(1, repeats)),
             )
-        return _value(database, f"SELECT count(*) FROM {_KERNELS}")
+        launches = _value(database, f"SELECT count(*) FROM {_KERNELS}")
+    with path.open("rb") as file:
+        os.fsync(file)  # or the system would write it while a reader is timed
+    return launches
 
 
 def _value(database: sqlite3.Connection, query: str) -> int:

@@ -105,7 +105,7 @@ def main() -> None:
         beside_nsys("as many with a range around each", file)
         if not given.quick:
             launches = grow_export(given.export, file, given.launches * 10, label_each=False)
-            large = show(file, folder)
+            large = median([show(file, folder / f"large{attempt}") for attempt in range(3)])
             report(f"{launches:,} launches", large.wall_s, first.wall_s, 11)
             report("their peak memory", large.peak_gb, 4, 1, "GB")
 
