@@ -11,6 +11,7 @@ from kprof.cli import options, output
 from kprof.cli.large_files import reading_large_files
 from kprof.commands.load import load
 from kprof.errors import InputError
+from kprof.importers.timeline import totals_only
 from kprof.records.build import STAGES
 from kprof.views.text import literal
 
@@ -40,7 +41,8 @@ def command(
     if stage and format != "text":
         raise InputError(f"`--stage` prints text, so it does not go with `--{format}`.")
     with reading_large_files(), output.status():
-        capture = load(source, out=out)
+        with totals_only(not (kernel or html or trace)):
+            capture = load(source, out=out)
         capture = matching(capture, kernel) if kernel else capture
         if html:
             from kprof.views.html import page

@@ -6,6 +6,8 @@ import contextlib
 import functools
 import itertools
 import re
+from collections.abc import Iterator
+from contextvars import ContextVar
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,6 +30,7 @@ _REPORT = b"NVIDIA Tegra Profiler Report"
 _JSON_KEYS = ('"traceEvents"', '"schemaVersion"', '"deviceProperties"', '"ph"')
 _TRACE_SUFFIXES = {".json", ".sqlite", ".nsys-rep"}
 _MOST_ENTRIES = 20_000
+_totals_only = ContextVar("totals_only", default=False)
 
 
 class _CachedTotals(Capture):
@@ -48,13 +51,28 @@ def recognises(path: Path, head: bytes) -> bool:
     return named and text[:1] in ("{", "[", "") and '"schema":' not in text[:40]
 
 
+@contextlib.contextmanager
+def totals_only(is_enough: bool) -> Iterator[None]:
+    """In this block, a large file's launches are not kept, but read again if they are asked for."""
+    token = _totals_only.set(is_enough)
+    try:
+        yield
+    finally:
+        _totals_only.reset(token)
+
+
 def load(path: Path) -> Capture:
     key = remembered.totals_key(path)
     if key and (cached := remembered.load_totals(key)):
         return _CachedTotals(cached[0], None, cached[1])
     from kprof.analyse.timeline.totals import summarise
+    from kprof.records.timeline import table
 
     timeline, trace = read_trace(path)
+    is_brief = key is not None and _totals_only.get()
+    if is_brief:
+        # The calls are half of its memory, and the totals can use that again.
+        timeline.calls.update(table("calls"))
     sections, notes = summarise(timeline), trace.notes
     if not sections["devices"]:
         notes += ("The file holds no GPU work. Was CUDA traced when it was recorded?",)
@@ -72,6 +90,8 @@ def load(path: Path) -> Capture:
         return capture_of(manifest, trace.counted)
     if key:
         remembered.save_totals(key, manifest, sections)
+    if is_brief:
+        return _CachedTotals(manifest, None, sections)
     return Capture(manifest, None, sections, timeline=timeline)
 
 

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import collections
 import contextlib
+import itertools
 import os
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
@@ -114,10 +116,15 @@ class Database:
         try:
             leaves = reader.pages.leaves(self._first_pages[table])
             parts = -(-len(leaves) // max(_CHUNK_BYTES // reader.pages.page_bytes, 1))
-            for done, chunk in enumerate(pool.map(reader.read, np.array_split(leaves, parts)), 1):
+            started = (pool.submit(reader.read, part) for part in np.array_split(leaves, parts))
+            # Only a few are ahead at a time, or they would wait in memory of their own.
+            ahead = collections.deque(itertools.islice(started, _MOST_THREADS))
+            for left in reversed(range(parts)):
+                chunk = ahead.popleft().result()
+                ahead.extend(itertools.islice(started, 1))
                 reporter().check()
                 if chunk:
-                    yield parts - done, chunk
+                    yield left, chunk
         except (ValueError, IndexError):
             raise damaged(self.path, f"the rows of {table} cannot be read") from None
         finally:

@@ -133,36 +133,39 @@ def assemble(
 def _join_calls(tables: dict[str, Table]) -> None:
     """Give work the thread and time of its call. Correlation ids count from 1 in each process."""
     calls = tables["calls"]
-    keys = pairs(calls["process"], calls.pop("correlation"))
+    keys = calls.pop("correlation")
     if not len(keys):
         return
+    is_one_process = calls["process"].min() == calls["process"].max()
+    keys = keys if is_one_process else pairs(calls["process"], keys)
     order = np.argsort(keys, kind="stable") if (keys[1:] < keys[:-1]).any() else None
     keys = keys if order is None else keys[order]
-    for kind in WORK_TABLES:
-        work = tables[kind]
-        wanted = pairs(work["process"], work["correlation"])
-        at = _positions(keys, wanted)
-        joined = (keys[at] == wanted) & (work.pop("correlation") != NONE)
-        call = at if order is None else order[at]
-        work["thread"], work["launch_ns"] = calls["thread"][call], calls["start_ns"][call]
-        work["thread"][~joined] = work["launch_ns"][~joined] = NONE
+    table = np.zeros(_TABLE_KEYS, np.int32)
+    for work in map(tables.__getitem__, WORK_TABLES):
+        ids = work.pop("correlation")
+        work["thread"], work["launch_ns"] = (np.empty(len(ids), dtype) for dtype in ("<i4", "<i8"))
+        for start in range(0, len(ids), _STRETCH_ROWS):
+            rows = slice(start, start + _STRETCH_ROWS)
+            wanted = ids[rows] if is_one_process else pairs(work["process"][rows], ids[rows])
+            at = _positions(keys, wanted, table)
+            call = at if order is None else order[at]
+            joined = (keys[at] == wanted) & (ids[rows] != NONE)
+            joined &= calls["process"][call] == work["process"][rows]
+            work["thread"][rows] = np.where(joined, calls["thread"][call], NONE)
+            work["launch_ns"][rows] = np.where(joined, calls["start_ns"][call], NONE)
 
 
-def _positions(keys: Column, wanted: Column) -> Column:
+def _positions(keys: Column, wanted: Column, table: Column) -> Column:
     """Return where each wanted key first is among the sorted `keys`, or any position if nowhere.
 
-    Work is roughly in the order of its calls, so a small table serves each stretch of it.
+    Work is roughly in the order of its calls, so a small `table` serves a stretch of it.
     """
-    positions, table = np.empty(len(wanted), np.int64), np.zeros(_TABLE_KEYS, np.int32)
-    for start in range(0, len(wanted), _STRETCH_ROWS):
-        own = wanted[start : start + _STRETCH_ROWS]
-        least, most = int(own.min()), int(own.max())
-        if most - least < _TABLE_KEYS:
-            low, high = np.searchsorted(keys, [least, most + 1]).tolist()
-            table[keys[low:high][::-1] - least] = np.arange(high - 1, low - 1, -1, dtype=np.int32)
-            positions[start : start + len(own)] = table[own - least]
-        else:
-            positions[start : start + len(own)] = np.searchsorted(keys[:-1], own)
+    least, most = wanted.min(), wanted.max()
+    if int(most) - int(least) >= len(table):
+        return np.searchsorted(keys[:-1], wanted)
+    low, high = keys.searchsorted(least), keys.searchsorted(most, side="right")
+    table[keys[low:high][::-1] - least] = np.arange(high - 1, low - 1, -1, dtype=np.int32)
+    positions: Column = table[wanted - least].astype(np.int64)
     return positions
 
 

@@ -114,10 +114,12 @@ def lookup(keys: Column) -> tuple[Column, Callable[[Column], Column]]:
         known = distinct(keys)
         return known, lambda values: values.take(np.searchsorted(known, keys))
     # A table is several times as quick as a search.
-    offsets, is_used = np.subtract(keys, least, dtype=np.int64), np.zeros(most - least + 1, bool)
+    least = 0 if 0 <= least <= most <= len(keys) else least
+    offsets = np.subtract(keys, least, dtype=np.int64) if least else keys
+    is_used = np.zeros(most - least + 1, bool)
     is_used[offsets] = True
     known = (np.flatnonzero(is_used) + least).astype(keys.dtype)
-    return known, lambda values: values.take(np.cumsum(is_used) - 1).take(offsets)
+    return known, lambda values: values.take(np.cumsum(is_used) - 1)[offsets]
 
 
 def pairs(high: Column, low: Column) -> Column:

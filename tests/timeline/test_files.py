@@ -15,6 +15,8 @@ from support.nsys_file import NsysFile
 
 import kprof
 from kprof.errors import InputError
+from kprof.importers.timeline import totals_only
+from kprof.read import tracing
 
 
 def event(category, name, ts, dur, **args):
@@ -195,6 +197,28 @@ def test_a_large_file_is_remembered_until_it_changes(tmp_path, monkeypatch):
     small_export(tmp_path / "other", padding, "UPDATE CUPTI_ACTIVITY_KIND_KERNEL SET end = 31")
     shutil.copyfile(tmp_path / "other", path)
     assert kprof.load(path).kernels[0].total_ns == 21
+
+
+def test_a_file_that_was_read_for_its_totals_still_gives_its_calls(tmp_path):
+    path = small_export(tmp_path / "r.sqlite", "CREATE TABLE padding AS SELECT zeroblob(9000000)")
+    with totals_only(True):
+        capture = kprof.load(path)
+    assert capture.kernels[0].total_ns == 20 and len(capture.timeline.calls["name"]) == 2
+
+
+@pytest.mark.parametrize("name", ["train", "ranks", "graphs_by_node"])
+def test_each_kernel_gets_the_call_that_sqlite_joins_it_to(recorded, monkeypatch, name):
+    monkeypatch.setattr(tracing, "_STRETCH_ROWS", 3)
+    monkeypatch.setattr(tracing, "_TABLE_KEYS", 64)
+    kernels = kprof.load(path := recorded(name)).timeline.kernels
+    with contextlib.closing(sqlite3.connect(path)) as database:
+        joined = database.execute(
+            "SELECT k.start, c.start, globalTid & 0xFFFFFF FROM CUPTI_ACTIVITY_KIND_KERNEL k "
+            "JOIN CUPTI_ACTIVITY_KIND_RUNTIME c ON k.correlationId = c.correlationId "
+            "AND globalPid >> 24 = globalTid >> 24 GROUP BY k.rowid HAVING min(c.rowid)"
+        ).fetchall()
+    columns = (kernels[column].tolist() for column in ("start_ns", "launch_ns", "thread"))
+    assert sorted(zip(*columns, strict=True)) == sorted(joined)
 
 
 edits = st.lists(st.tuples(st.floats(0, 0.999), st.binary(min_size=1, max_size=4)), max_size=4)

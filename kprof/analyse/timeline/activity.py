@@ -60,7 +60,14 @@ def all_work(timeline: Timeline) -> Table:
     rest = {name: np.concatenate([part[name] for part in others]) for name in kernels}
     rest = take(rest, np.argsort(rest["start_ns"], kind="stable"))
     places = np.searchsorted(kernels["start_ns"], rest["start_ns"], side="right")
-    return {name: np.insert(kernels[name], places, rest[name]) for name in kernels}
+    return {name: _inserted(kernels[name], places, rest[name]) for name in kernels}
+
+
+def _inserted(column: Column, places: Column, values: Column) -> Column:
+    """Do as `np.insert` does. A column that has one value, such as its GPU, takes no memory."""
+    if values.min() == values.max() and (column == values[0]).all():
+        return np.broadcast_to(values[0], len(column) + len(values))
+    return np.insert(column, places, values)
 
 
 def split(rows: Table, column: str) -> Iterator[tuple[int, Table]]:
