@@ -1,6 +1,7 @@
 """What `kprof nsys` adds to an eager training step, beside bare nsys.
 
-Three processes take turns on the GPU: alone, under nsys and under kprof. It needs transformers.
+Three processes take 40 short turns each on the GPU, as the host's speed drifts: alone, under nsys
+and under kprof. It needs transformers.
 """
 
 from __future__ import annotations
@@ -39,17 +40,18 @@ def wait_for(turn):
     deadline = time.monotonic() + 300
     while not (folder / str(turn)).exists():
         assert time.monotonic() < deadline, "another of the three has failed"
-        time.sleep(0.01)
+        time.sleep(0.005)
 
-folder, place = pathlib.Path(sys.argv[1]), int(sys.argv[2])
+folder, place, turns = pathlib.Path(sys.argv[1]), int(sys.argv[2]), 3 * 41
 step_ms(), step_ms()
 (folder / str(place)).touch()
-for turn in range(place + 3, 33, 3):
-    for earlier in range(turn):
-        wait_for(earlier)
-    (folder / str(turn)).with_suffix(".ms").write_text(" ".join(str(step_ms()) for _ in range(6)))
+wait_for(0), wait_for(1)
+for turn in range(place + 3, turns, 3):
+    wait_for(turn - 1)
+    step_ms()  # it wakes the GPU and the caches
+    (folder / str(turn)).with_suffix(".ms").write_text(f"{step_ms()} {step_ms()}")
     (folder / str(turn)).touch()
-wait_for(32)
+wait_for(turns - 1)
 """
 
 

@@ -46,8 +46,8 @@ from kprof.tools.nsys.narrowing import Narrowing
 if TYPE_CHECKING:
     from kprof.read.tracing import Trace
 
-# Host time for each range of a torch op, from an eager Llama step beside an H200.
-_LOGGED_RANGE_NS, _NVTX_RANGE_NS = 2_000, 4_000
+# Host time for each range of a torch op, from an eager Llama step beside an H100.
+_LOGGED_RANGE_NS, _NVTX_RANGE_NS = 900, 4_000
 _TERMINATED = (-signal.SIGTERM, 128 + signal.SIGTERM)
 _USAGE_ERROR = re.compile(
     r"^.*(unrecogni[sz]ed option|Illegal --|is ambiguous|usage: nsys).*", re.M
