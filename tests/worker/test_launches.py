@@ -1,6 +1,8 @@
 """The real launch hook under kprof's commands, on the stand-in driver."""
 
 import json
+from contextlib import ExitStack
+from types import SimpleNamespace
 
 import pytest
 
@@ -8,6 +10,9 @@ from kprof.protocol import hooks
 from kprof.protocol.events import BuildChosen, BuildSaved, HookFailed, KernelCovered, LaunchChecked
 from kprof.protocol.jobs import STRICT_VARIABLE
 from kprof.records.profile import SKIP_RANGE
+from kprof.worker import events
+from kprof.worker.hooks import profiling
+from kprof.worker.launches import Launch
 
 pytestmark = pytest.mark.each_triton
 
@@ -109,3 +114,15 @@ def test_recording_a_block_on_the_gpu_leaves_triton_as_it_was(stand_in, programs
         "Some kernels that ran have no build"
     ]
     assert len(stand_in.launches()) == 10 + 8
+
+
+def test_a_launch_into_a_graph_leaves_ncu_the_next_one_that_runs(monkeypatch):
+    observers, sent, capturing = [], [], iter([True, True, False])
+    monkeypatch.setattr(profiling.launches, "observe", lambda *given: observers.append(given[-1]))
+    monkeypatch.setattr(profiling, "is_capturing", lambda: next(capturing))
+    monkeypatch.setattr(profiling, "_skip", lambda: "skipped")
+    profiling.keep_first_launches(ExitStack(), 1)
+    launch = Launch(SimpleNamespace(id="fill"), (1, 1, 1), (), print, autotuning=False)
+    with events.diverted(sent.append):
+        assert [observers[0](launch) for _ in range(4)] == [None, None, None, "skipped"]
+    assert {event.build for event in sent} == {"fill"}

@@ -16,6 +16,7 @@ from kprof.worker import events, launch_sites, launches
 from kprof.worker.compat.guard import Guard
 from kprof.worker.compat.imports import when_imported
 from kprof.worker.compat.patching import PERMANENT
+from kprof.worker.compat.torch.cuda import is_capturing
 from kprof.worker.hooks import aliases
 from kprof.worker.launches import After, Launch, LaunchLayer
 
@@ -42,16 +43,23 @@ def keep_first_launches(undo: ExitStack, quota: int) -> None:
     """
     counts: collections.Counter[tuple[str, tuple[int, ...]]] = collections.Counter()
     done: set[str] = set()
+    captured: set[str] = set()
 
     def on_launch(launch: Launch) -> After:
         id = launch.kernel.id
         if id in done:
             return _skip()
-        if not launch.autotuning and all(launch.grid):
-            counts[id, launch.grid] += 1
-            if counts[id, launch.grid] >= quota:
-                done.add(id)
+        if launch.autotuning or not all(launch.grid):
+            return None
+        if is_capturing():  # nothing runs yet, so a later launch may be the only one to profile
+            if id not in captured:
+                captured.add(id)
                 events.send(BuildChosen(id))
+            return None
+        counts[id, launch.grid] += 1
+        if counts[id, launch.grid] >= quota:
+            done.add(id)
+            events.send(BuildChosen(id))
         return None
 
     launches.observe(undo, LaunchLayer.SELECT, _GUARD, on_launch)

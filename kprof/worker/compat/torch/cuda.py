@@ -33,6 +33,12 @@ def current_gpu() -> Gpu:
     return Gpu(arch, arch, sms, 0, 0)
 
 
+def is_capturing() -> bool:
+    """Whether a launch on the current stream would go into a CUDA graph, and not run."""
+    torch = sys.modules.get("torch")
+    return bool(torch and torch.cuda.is_initialized() and torch.cuda.is_current_stream_capturing())
+
+
 def stream_getter() -> Callable[[int], int]:
     """A quick function from a device to the handle of its current stream."""
     getter: Callable[[int], int] = private("torch._C:_cuda_getCurrentRawStream")
