@@ -22,6 +22,10 @@ def render(capture: Capture) -> Iterator[RenderableType]:
         yield plain(heading, "bold")
         for line in rest:
             yield plain(f"  {line}", "green" if line.startswith("best") else "")
+        for build in capture.builds:
+            if build.id == tuning.before_build and build.estimate and not tuning.measured:
+                for caveat in estimate.caveats(build):
+                    yield plain(f"  The estimate {caveat}.", "dim")
         yield Text()
     for line in config_lines(tunings):
         yield plain(line)

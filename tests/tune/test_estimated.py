@@ -2,6 +2,8 @@
 
 import shutil
 import subprocess
+from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 from support.browsing import browse
@@ -10,7 +12,7 @@ import kprof
 from kprof.analyse.code import code_of
 from kprof.analyse.tuning.quick import promising_remedies
 from kprof.analyse.tuning.space import tunables
-from kprof.views.tunings import lines
+from kprof.views.tunings import lines, render
 
 N = 1 << 22
 
@@ -82,6 +84,14 @@ def test_the_patch_applies_and_leaves_shared_variables_alone(capture, folder, pr
 def test_an_estimate_is_marked_as_one(capture):
     _, before, best, gain, *_ = lines(capture.tunings[0])
     assert before.split()[1][0] == best.split()[1][0] == gain[0] == "~"
+
+
+def test_an_estimate_says_what_it_assumes(capture):
+    tuning = capture.tunings[0]
+    build = capture.build(tuning.before_build)
+    guessed = replace(build, estimate=replace(build.estimate, assumptions=("each mask passes",)))
+    shown = render(SimpleNamespace(tunings=[tuning], builds=[guessed]))
+    assert "  The estimate assumes that each mask passes." in map(str, shown)
 
 
 async def test_the_tui_shows_tunings_and_offers_to_tune_the_current_build(capture):
