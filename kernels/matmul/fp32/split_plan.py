@@ -6,12 +6,13 @@ It is 0 if neither is contiguous.
 
 from __future__ import annotations
 
-import functools
 import itertools
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..sizes import cdiv, soft_max
+from ...sizes import cdiv, soft_max
+from .problem import Matrix, Problem
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,9 @@ class Tile:
 
 
 @dataclass(frozen=True)
-class Problem:
+class Layouts:
+    """A product's sizes, and its operands as this kernel loads them."""
+
     batch: int
     m: int
     n: int
@@ -83,14 +86,28 @@ _ROW_ALONG_K = Tile("vector", 1, 8, 512, 1, 8)
 _ROW_ALONG_N, _WIDE_ROW_ALONG_N = Tile("vector", 1, 16, 256, 1, 4), Tile("vector", 1, 64, 64, 1, 8)
 
 
-@functools.lru_cache(maxsize=1024)
-def fastest_plan(problem: Problem, sms: int) -> Plan:
-    if min(problem.m, problem.n) == 1 and problem.k >= 256:
-        return _for_one_row(problem, sms)
-    return min(candidates(problem, sms), key=lambda plan: time_ns(problem, plan, sms))
+def layout_of(x: Matrix) -> int:
+    if x.col_stride != 1 or (x.row_stride == 1 and x.cols == 1 < x.rows):
+        return -layout_of(x.transposed()) if x.row_stride == 1 else 0
+    return math.gcd(4, x.matrix_stride, x.row_stride, x.cols) if x.is_aligned else 1
 
 
-def _for_one_row(p: Problem, sms: int) -> Plan:
+def layouts_of(problem: Problem) -> Layouts:
+    batch, a, b = problem
+    # A copy would write out a broadcast.
+    may_copy = all(
+        x.row_stride and x.col_stride and (x.matrix_stride or batch == 1) for x in (a, b)
+    )
+    return Layouts(batch, a.rows, b.cols, a.cols, layout_of(a), layout_of(b), may_copy)
+
+
+def fastest_plan(p: Layouts, sms: int) -> Plan:
+    if min(p.m, p.n) == 1 and p.k >= 256:
+        return _for_one_row(p, sms)
+    return min(candidates(p, sms), key=lambda plan: time_ns(p, plan, sms))
+
+
+def _for_one_row(p: Layouts, sms: int) -> Plan:
     """Memory bounds it, so k is split until the blocks make one full wave."""
     is_swapped = p.n < p.m
     layout = -p.a_layout if is_swapped else p.b_layout
@@ -100,7 +117,7 @@ def _for_one_row(p: Problem, sms: int) -> Plan:
     return Plan(tile, is_swapped, max(min(splits, p.k // tile.k, 128), 1))
 
 
-def candidates(p: Problem, sms: int) -> Iterator[Plan]:
+def candidates(p: Layouts, sms: int) -> Iterator[Plan]:
     """Yield the plans that are worth comparing."""
     for plan in _unsplit(p):
         tiles, most = _tiles(p, plan), min(p.k // max(plan.tile.k, 64), 128)
@@ -109,7 +126,7 @@ def candidates(p: Problem, sms: int) -> Iterator[Plan]:
             yield Plan(plan.tile, plan.is_swapped, splits, plan.copies_a, plan.copies_b)
 
 
-def _unsplit(p: Problem) -> Iterator[Plan]:
+def _unsplit(p: Layouts) -> Iterator[Plan]:
     narrow = min(p.m, p.n)
     if narrow <= 4:
         is_swapped = p.n < p.m
@@ -135,12 +152,12 @@ def _unsplit(p: Problem) -> Iterator[Plan]:
             yield Plan(tile, is_swapped, 1, copies_a, copies_b)
 
 
-def _tiles(p: Problem, plan: Plan) -> int:
+def _tiles(p: Layouts, plan: Plan) -> int:
     m, n = (p.n, p.m) if plan.is_swapped else (p.m, p.n)
     return p.batch * cdiv(m, plan.tile.m) * cdiv(n, plan.tile.n)
 
 
-def time_ns(p: Problem, plan: Plan, sms: int) -> float:
+def time_ns(p: Layouts, plan: Plan, sms: int) -> float:
     """Estimate a plan's time. The constants are fitted to timings of random shapes."""
     tile, results = plan.tile, p.batch * p.m * p.n
     steps = cdiv(cdiv(p.k, plan.splits), tile.k)

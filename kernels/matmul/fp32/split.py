@@ -5,7 +5,7 @@ the three smallest are under fp32's rounding, and the other six are summed. Tens
 their sums, so they sum only one slice of k at a time, and CUDA cores add up the slices.
 
 That is the method `split`. `apart` spends registers to truncate less. `plain` and `vector` use CUDA
-cores, for shallow products and for those of a few rows. `fp32_plan.py` explains the layouts.
+cores, for shallow products and for those of a few rows. `split_plan.py` explains the layouts.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ import torch
 import triton
 import triton.language as tl
 
-from ..device import capability, sm_count
-from ..sizes import cdiv
-from .fp32_plan import Plan, Problem, fastest_plan
-from .operands import Product, precision, strides
-from .padding import padded
-from .parts import add_parts
-from .steps import finish, locate
+from ...sizes import cdiv
+from ..operands import Product, strides
+from ..padding import padded
+from ..parts import add_parts
+from ..steps import finish, locate
+from .problem import matrix_of
+from .split_plan import Plan, layout_of
 
 _SIZES = ("m", "n", "k", "depth", "c_part")
 _STRIDES = tuple(f"{name}_{axis}" for name in "ab" for axis in ("matrix", "row", "col"))
@@ -158,35 +158,15 @@ def _whole(size, LAYOUT: tl.constexpr):
     return (size + (UNIT - 1)) // UNIT * UNIT
 
 
-def suits(p: Product) -> bool:
-    return precision(p.a) == "ieee" and capability(p.a) == 90 and 0 not in p.sizes
-
-
-def launch(p: Product) -> torch.Tensor:
-    return run(p, fastest_plan(problem_of(p), sm_count(p.a)))
-
-
-def problem_of(p: Product) -> Problem:
-    may_copy = 0 not in (*p.a.stride(), *p.b.stride())  # a copy would write out a broadcast
-    return Problem(*p.sizes, _layout(p.a), _layout(p.b), may_copy)
-
-
-def _layout(x: torch.Tensor) -> int:
-    matrix, row, col = strides(x)
-    if col != 1 or (row == 1 and x.shape[-1] == 1 < x.shape[-2]):
-        return -_layout(x.mT) if row == 1 else 0
-    return math.gcd(4, matrix, row, x.shape[-1]) if x.data_ptr() % 16 == 0 else 1
-
-
 def _operand(x: torch.Tensor, is_copied: bool) -> tuple[torch.Tensor, int]:
     """Return the matrix to read and its layout. Zeros fill the last vectors of a copy."""
-    layout = _layout(x)
+    layout = layout_of(matrix_of(x))
     if not is_copied:
         return x, layout
     return (padded(x.mT).mT, -4) if layout < 0 else (padded(x), 4)
 
 
-def run(p: Product, plan: Plan) -> torch.Tensor:
+def launch(p: Product, plan: Plan) -> torch.Tensor:
     (batch, m, n, k), tile = p.sizes, plan.tile
     a, a_layout = _operand(p.a, plan.copies_a)
     if tile.method == "plain" and plan.copies_b:

@@ -1,0 +1,150 @@
+"""Choose how the kernel on the fp64 tensor cores divides a product."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ...sizes import cdiv, soft_max
+from .problem import Matrix, Problem
+
+
+class Tile(NamedTuple):
+    """A build of the kernel, and a block's times on an SM that is full, and alone on one."""
+
+    m: int
+    n: int
+    k: int
+    warps: tuple[int, int, int]  # along m, n and k
+    stages: int
+    resident: int  # blocks on an SM
+    full_step_ns: int
+    full_ends_ns: int
+    alone_step_ns: int
+    alone_ends_ns: int
+
+
+class Plan(NamedTuple):
+    """A product that `is_swapped` runs as `(b.T @ a.T).T`. Tiles are those of that product.
+
+    k is split between the blocks of a `cluster`, and between `parts` that a second launch adds.
+    """
+
+    tile: Tile
+    is_swapped: bool = False
+    cluster: int = 1
+    parts: int = 1
+
+    def depth(self, k: int) -> int:
+        """Return a block's share of k."""
+        return cdiv(k, self.cluster * self.parts * self.tile.k) * self.tile.k
+
+
+class Operand(NamedTuple):
+    """A matrix whose rows are summed along k.
+
+    Its `layout` is the elements in one copy: 4 or 1 along k, and -4 or -1 across it.
+    """
+
+    matrix: Matrix
+    layout: int
+
+
+TILES = (
+    Tile(64, 64, 16, (2, 2, 1), 3, 4, 322, 133, 531, 1191),
+    Tile(64, 32, 32, (2, 1, 2), 3, 4, 296, 616, 577, 561),
+    Tile(32, 32, 64, (1, 1, 4), 3, 4, 371, 426, 513, 922),
+    Tile(32, 32, 32, (2, 2, 1), 3, 8, 204, 191, 502, 580),
+    Tile(32, 16, 64, (1, 1, 4), 4, 4, 274, 319, 299, 667),
+    Tile(64, 16, 32, (4, 1, 1), 4, 4, 218, 238, 411, 499),
+    Tile(64, 8, 32, (4, 1, 1), 4, 5, 239, 124, 310, 147),
+    Tile(32, 8, 128, (1, 1, 4), 3, 3, 419, 332, 373, 206),
+    Tile(16, 8, 256, (1, 1, 8), 3, 3, 573, 136, 391, 303),
+    Tile(16, 16, 16, (1, 1, 1), 2, 20, 64, 119, 696, 328),
+    Tile(128, 32, 16, (4, 1, 1), 3, 4, 313, 361, 658, 588),
+    Tile(128, 8, 8, (4, 1, 1), 3, 8, 101, 119, 418, 182),
+    Tile(128, 8, 32, (4, 1, 2), 3, 3, 417, 187, 477, 989),
+    Tile(64, 64, 32, (2, 2, 1), 3, 3, 596, 137, 1009, 603),
+)
+_MOST_PARTS = 256
+
+
+def operands(problem: Problem, is_swapped: bool) -> tuple[Operand, Operand]:
+    x, y = _operand(problem.a), _operand(problem.b.transposed())
+    return (y, x) if is_swapped else (x, y)
+
+
+def _operand(x: Matrix) -> Operand:
+    is_along_k = x.cols > 1 and (
+        x.rows == 1 or 0 < x.col_stride <= x.row_stride or not x.row_stride
+    )
+    lined = x if is_along_k else x.transposed()
+    steps = x.matrix_stride, lined.row_stride * (lined.rows > 1)
+    vector = 4 if x.is_aligned and lined.col_stride == 1 and math.gcd(4, *steps) == 4 else 1
+    return Operand(x, vector if is_along_k else -vector)
+
+
+def fastest_plan(problem: Problem, sms: int, clusters: bool) -> tuple[float, Plan]:
+    """Return the plan with the least estimate, after that estimate."""
+    plans = (plan for plan in candidates(problem, sms) if clusters or plan.cluster == 1)
+    return min((time_ns(problem, plan, sms), plan) for plan in plans)
+
+
+def candidates(problem: Problem, sms: int) -> Iterator[Plan]:
+    """Yield the plans that are worth comparing."""
+    m, n, k = problem.a.rows, problem.b.cols, problem.a.cols
+    for tile in TILES:
+        is_narrow = min(m, n) <= (24 if tile.m <= tile.n else 256) or tile.m >= 4 * tile.n
+        is_swapped = m < n and is_narrow
+        yield (whole := Plan(tile, is_swapped))
+        if tile.stages == 2:  # made for one step or two
+            continue
+        tiles, steps = count_tiles(problem, whole), cdiv(k, tile.k)
+        for cluster in (2, 4, 8):
+            if cluster <= steps and tiles * cluster <= 4 * tile.resident * sms:
+                yield Plan(tile, is_swapped, cluster)
+        for blocks in {sms, 2 * sms, tile.resident * sms}:
+            if (parts := min(blocks // tiles, steps // 2, _MOST_PARTS)) > 2:
+                yield Plan(tile, is_swapped, 1, cdiv(steps, cdiv(steps, parts)))
+
+
+def count_tiles(problem: Problem, plan: Plan) -> int:
+    m, n = problem.a.rows, problem.b.cols
+    m, n = (n, m) if plan.is_swapped else (m, n)
+    return problem.batch * cdiv(m, plan.tile.m) * cdiv(n, plan.tile.n)
+
+
+def time_ns(problem: Problem, plan: Plan, sms: int) -> float:
+    """Estimate a plan's time. The constants are fitted to timings of random shapes."""
+    tile, n, steps = plan.tile, problem.b.cols, plan.depth(problem.a.cols) // plan.tile.k
+    x, y = operands(problem, plan.is_swapped)
+    odd = tile.k * (tile.m * (abs(x.layout) == 1) + tile.n * (abs(y.layout) == 1))
+    odd_ns = 0.00389 * steps * odd + 0.0302 * tile.m * tile.n * (n % 4 > 0)
+    full = steps * tile.full_step_ns + tile.full_ends_ns + odd_ns + 243 * (plan.cluster > 1)
+    alone = steps * tile.alone_step_ns + tile.alone_ends_ns + odd_ns + 1110 * (plan.cluster > 1)
+    # A cluster's blocks lie in one group of SMs, so large ones leave some SMs unused.
+    blocks = count_tiles(problem, plan) * plan.cluster * plan.parts
+    usable = sms * 10 // 11 if plan.cluster > 2 else sms
+    waves, last = divmod(cdiv(blocks, usable) - 1, tile.resident)
+    busy = waves * soft_max(tile.resident * full, alone) + soft_max((last + 1) * full, alone)
+
+    results = problem.batch * problem.a.rows * n * plan.parts
+    width = tile.m if plan.is_swapped else tile.n
+    writing = results * (1 + 366 / width * (n > width and n % 32 > 0)) / 2510
+    x_memory, x_l2 = _reading_ns(x, tile.m, tile.k, cdiv(y.matrix.rows, tile.n))
+    y_memory, y_l2 = _reading_ns(y, tile.n, tile.k, cdiv(x.matrix.rows, tile.m))
+    reading, l2 = problem.batch * (x_memory + y_memory), problem.batch * (x_l2 + y_l2)
+    # Nothing overlaps the first wave's first loads, or the last wave's stores.
+    ends = 0.721 * reading * min((tile.stages - 1) / steps, 1) + results / 1580
+    adding = 1380 + results / 1640 if plan.parts > 1 else 0
+    return soft_max(busy, reading + writing, l2) + ends / (waves + 1) + adding
+
+
+def _reading_ns(x: Operand, rows: int, depth: int, readers: int) -> tuple[float, float]:
+    """Return what one matrix costs in memory and in L2. Short pieces of lines cost more."""
+    size = x.matrix.rows * x.matrix.cols
+    piece, line = (depth, x.matrix.cols) if x.layout > 0 else (rows, x.matrix.rows)
+    requests = (1 + (abs(x.layout) == 1)) / min(piece, line)
+    memory = size * (1 + 9.63 / piece * (line > piece)) / 1090
+    return memory, size * readers * (1 + 17.1 * requests) / 2790
