@@ -213,7 +213,9 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
   }
   __syncthreads();
   if (PLANE > 1) arrive_at_cluster_relaxed(), wait_for_cluster();
-  if (PARTIAL) asm volatile("griddepcontrol.launch_dependents;");
+  // The next kernel may start now, and the last one may still be writing the operands.
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
 
   if (warp >= 4 * GROUPS) {
     if constexpr (TRADES_REGISTERS) give_up_registers<FEW_REGISTERS>();
@@ -227,7 +229,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
       if (BLOCK_N >= 64) prefetch_map(c_chunks);
       if (BLOCK_N % 64) prefetch_map(c_rest);
     }
-    consume({c_chunks, c_rest, c, bias, work.batch, work.m, work.n}, work, memory, warp / 4);
+    consume({&c_chunks, &c_rest, c, bias, batch, m, n}, work, memory, warp / 4);
   }
   if (CLUSTER_K > 1) wait_for_cluster();  // until the others have read this block's sums
 }

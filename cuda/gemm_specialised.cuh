@@ -1,23 +1,29 @@
-// The parameters of `gemm_specialised`, the order of its tiles and the layout of its shared memory.
+// The parameters of the 16-bit products, the order of their tiles and their shared memory's layout.
 #pragma once
 
-#ifndef BLOCK_M  // the host gives all of them, or none
+#ifndef BLOCK_M  // the host gives all of a group, or none
 #define BLOCK_M 128
 #define BLOCK_N 256
 #define GROUPS 2
+#define PARTIAL 0
+#define SWAPPED 0
+#define X_TRANSPOSED 0  // its rows do not run along k
+#define Y_TRANSPOSED 1
+#endif
+#ifndef PINGPONG
 #define PINGPONG 0
 #define CLUSTER_M 1
 #define CLUSTER_N 1
 #define CLUSTER_K 1
-#define PARTIAL 0
-#define BUFFERS 2       // of 64 x 64 results, for each group
-#define SWAPPED 0
-#define X_TRANSPOSED 0  // its rows do not run along k
-#define Y_TRANSPOSED 1
-#define ALIGNED 1       // the result's rows are whole vectors of 16 bytes
+#define BUFFERS 1  // of 64 x 64 results, for each group
+#endif
+#ifndef ALIGNED
+#define ALIGNED 1  // the result's rows are whole vectors of 16 bytes
+#endif
+#ifndef BF16
 #define BF16 0
 #define BIAS 0
-#define ACTIVATION 0    // 1 is ReLU and 2 is GELU
+#define ACTIVATION 0  // 1 is ReLU and 2 is GELU
 #endif
 
 #if BF16

@@ -1,4 +1,4 @@
-// How the sums of `gemm_specialised` leave the registers.
+// How the sums of `gemm_specialised` and `gemm_unaligned` leave the registers.
 //
 // In each slab of 64 rows of x, a warp has 16. Of every 8 rows of y, a thread has two neighbours,
 // against row `lane / 4` of the warp's and then against the row 8 below it.
@@ -7,12 +7,12 @@
 #include "gemm_specialised.cuh"
 
 struct Result {
-  const TensorMap &chunks, &rest;  // boxes of 64 x 64, and of what is left of BLOCK_N
+  const TensorMap *chunks, *rest;  // boxes of 64 x 64, and of what is left of BLOCK_N
   void* c;
   const Element* bias;
   int batch, m, n;
 
-  __device__ Element bias_at(int col) const { return BIAS ? __ldg(bias + min(col, n - 1)) : 0; }
+  __device__ Element bias_at(int col) const { return BIAS ? bias[min(col, n - 1)] : 0; }
 };
 
 // A tile's biases, loaded before its product starts. If SWAPPED, a thread has the two that it needs
@@ -71,6 +71,30 @@ __device__ __forceinline__ unsigned offset_of(unsigned row, unsigned vector, int
   return row * cols * 2 + (cols == 64 ? vector ^ row % 8 : vector) * 16;
 }
 
+// Stores a buffer of up to 64 x 64 without the copy engine, one or two elements at a time.
+template <typename Unit>
+__device__ __forceinline__ void copy_out(const Result& result, int matrix, int top, int left,
+                                         unsigned start, int rows, int cols) {
+  constexpr int ELEMENTS = sizeof(Unit) / 2, LANES = 64 / ELEMENTS, STRIDE = 128 / LANES;
+  const int col = threadIdx.x % LANES * ELEMENTS, first = threadIdx.x % 128 / LANES;
+  const int end = col < cols && left + col < result.n ? min(rows, result.m - top) : 0;
+  Element* to = static_cast<Element*>(result.c) +
+                ((long long)matrix * result.m + top + first) * result.n + left + col;
+#pragma unroll 1
+  for (int row = first; row < end; row += 8 * STRIDE) {
+    Unit units[8];  // all are read first, as the compiler cannot tell that a store spares them
+#pragma unroll
+    for (int i = 0; i < 8; ++i)
+      if (row + i * STRIDE < end)
+        units[i] = *static_cast<const Unit*>(__cvta_shared_to_generic(
+            start + offset_of(row + i * STRIDE, col / 8, cols) + col % 8 * 2));
+#pragma unroll
+    for (int i = 0; i < 8; ++i, to += (long long)STRIDE * result.n)
+      if (row + i * STRIDE < end) *reinterpret_cast<Unit*>(to) = units[i];
+  }
+  __syncwarp();
+}
+
 // A group's tile leaves in chunks of up to 64 x 64, through a ring of buffers. The copy engine
 // empties them while the group starts on its next tile.
 __device__ __forceinline__ void store(const Sums& sums, const Biases& biases, const Result& result,
@@ -119,18 +143,12 @@ __device__ __forceinline__ void store(const Sums& sums, const Biases& biases, co
       const int top = SWAPPED ? y_row : x_row, left = SWAPPED ? x_row : y_row;
       if (ALIGNED) {
         if (threadIdx.x % 128 == 0)
-          store_box(width == 64 ? result.chunks : result.rest, left, top, tile.matrix, start);
+          store_box(*(width == 64 ? result.chunks : result.rest), left, top, tile.matrix, start);
         __syncwarp();
+      } else if (result.n % 2) {
+        copy_out<Element>(result, tile.matrix, top, left, start, rows, cols);
       } else {
-        const int col = threadIdx.x % 64, end = min(rows, result.m - top);
-        Element* to = static_cast<Element*>(result.c) +
-                      ((long long)tile.matrix * result.m + top) * result.n + left + col;
-        if (col < cols && left + col < result.n)
-#pragma unroll 8
-          for (int row = warp / 2; row < end; row += 2)
-            to[(long long)row * result.n] = *static_cast<const Element*>(
-                __cvta_shared_to_generic(start + offset_of(row, col / 8, cols) + col % 8 * 2));
-        __syncwarp();
+        copy_out<unsigned>(result, tile.matrix, top, left, start, rows, cols);
       }
     }
   }

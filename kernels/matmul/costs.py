@@ -1,107 +1,160 @@
 """Estimate the time of a schedule of the warp-specialised kernel, well enough to rank schedules.
 
-A block's time is its steps along k and its stores, and the launch takes that or DRAM's time. The
-constants were fitted to sweeps of random shapes on Hopper. An area of 1 is a tile of 128 x 256.
+A block's time is its steps along k and its stores, and the launch takes that or DRAM's time.
+`python -m benchmarks.gemm_costs` times schedules at random shapes and fits the rates.
 """
 
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
-from ..sizes import cdiv, soft_max
-from .schedule import FEW_PARTS, NEIGHBOURS, STEP, Operand, Schedule
+from ..sizes import cdiv
+from .schedule import NEIGHBOURS, STEP, Operand, Schedule
 
-_LAUNCH_US = 5.9
-_DRAM_BYTES_PER_US = 3.3e6
 
-# What may bound a step.
-_MMA_US = 0.466  # for an area
-_THROTTLED_US = 0.083  # more, when every SM draws power
-_SHARED_US = 0.27e-3  # for each row that is written to shared memory or read from it
-_LATENCY_US = 0.776  # of a load, which the stages in flight divide
-_L2_US = 0.6e-3  # for a request from every SM
-_REQUESTS_A_ROW = {128: 1.0, 64: 1.53, 32: 1.66, 16: 2.42}  # by the rows' alignment in bytes
-# What adds to it.
-_LOAD_POWER_US = 0.096e-3  # for each request and area
-_MULTICAST_US = 0.071  # the blocks wait for each other, and the stages divide that
+class Rates(NamedTuple):
+    """Times are in µs. An area of 1 is a tile of 128 x 256, and a row is 128 bytes of a slice."""
 
-# Blocks that are launched one after another share a line for free. Others read it across the L2.
-_FAR_DRAM, _FAR_L2, _CLUSTER_K_L2 = 0.38, 0.36, 0.37
-_NEARLY = 0.38  # of that, for twice as many neighbours
-_MISALIGNED_DRAM = 0.1
-_LAST_WAVE = 0.15  # of the time that idle SMs would take, where DRAM is the bound
+    launch: float = 6.27
+    dram_mb: float = 0.322
+    # What may bound a step.
+    mma: float = 0.536  # for an area
+    throttled: float = 0.121  # more, when every SM draws power
+    shared_row: float = 0.353e-3  # written to shared memory, or read from it
+    received_row: float = 0.731e-3
+    issued_request: float = 0.546e-3
+    l2_request: float = 0.834e-3  # from every SM
+    hot_request: float = 11.6e-3  # more, if they all read the same line
+    latency: float = 1.14  # of a load, which the stages in flight divide
+    # What adds to it.
+    request_power: float = 0.0149e-3  # for an area
+    # The requests for a row, by its alignment in bytes.
+    requests_64: float = 1.45
+    requests_32: float = 1.84
+    requests_16: float = 3.08
+    # Stores.
+    store: float = 0.206
+    store_area: float = 0.693
+    l2_store_area: float = 1.25
+    last_store_area: float = 0.97
+    drained_mb: float = 0.185  # of the last wave's results
+    multicast: float = 0.157
+    # Adding up a split of k.
+    cluster_sum: float = 0.621
+    cluster_sum_area: float = 4.73
+    second_kernel: float = 1.32
+    parts_area: float = 1.88
+    parts_mb: float = 0.37
+    # Shares that are added to one of the above.
+    misaligned_received: float = 0.0781
+    multicast_received: float = 0.494
+    misaligned_store: float = 0.591
+    cut_sector_store: float = 0.302
+    narrow_store: float = 1.64
+    misaligned_read: float = 0.12
+    write: float = 0.115
+    cut_sector_write: float = 0.349
+    far_read: float = 0.0938  # of lines that blocks far apart share, across the L2
+    cluster_far_read: float = 0.48
+    cluster_read: float = 0.0377
+    cluster_l2: float = 0.71
+    drift: float = 0.431  # blocks fall out of step, and their requests are no longer joined
+    last_wave: float = 0.161  # of the time that idle SMs would take, where DRAM is the bound
 
-_STORE_US, _LAST_STORE_US = 1.2, 0.55  # for an area
-_DRAIN_BYTES_PER_US = 7e6
-_CLUSTER_US, _CLUSTER_SUM_US, _CLUSTER_SUM_AREA_US = 0.11, 0.39, 3.4
-_SECOND_KERNEL_US, _PARTS_BYTES_PER_US = 1.17, 2.6e6
-_MANY_PARTS_US, _NO_ROOM_US = 0.8, 3.0  # the latter where the first kernel takes every register
+
+RATES = Rates()
+_DRIFT_STEPS = 400  # of an area, after which half of it has happened
 
 
 def usable_sms(sms: int, cluster_blocks: int) -> int:
     """A cluster must fit in one GPC, which leaves some SMs over."""
-    return int(sms * {1: 1.0, 2: 1.0, 3: 0.89}.get(cluster_blocks, 0.91))
+    return sms if cluster_blocks < 3 else int(sms * (0.89 if cluster_blocks == 3 else 0.91))
 
 
-def time_us(schedule: Schedule, sms: int) -> float:
-    (batch, x, y, k, _, store_cost), (down, across) = schedule.problem, schedule.units
-    cluster_m, cluster_n, cluster_k = schedule.cluster
-    size, parts = cluster_m * cluster_n * cluster_k, schedule.parts
+def time_us(schedule: Schedule, sms: int, rates: Rates = RATES) -> float:
+    problem, height, width, _, pingpong, cluster, parts, resident = schedule
+    (batch, x, y, k, swapped, store_cost), (down, across) = problem, schedule.units
+    size, area = math.prod(cluster), height * width / (128 * 256)
     blocks = batch * down * across * size * parts
     tiles = cdiv(blocks, usable_sms(sms, size))  # on the busiest SM
-    busy, area = min(blocks / sms, 1.0), schedule.height * schedule.width / (128 * 256)
-    resident, band = schedule.resident, schedule.band
-    far_x = _distance(across, band * across, size)
-    far_y = _distance(down, down if band == down else down * across, size)
+    busy, steps = min(blocks / sms, 1.0), cdiv(k, STEP * parts * cluster[2])
+    drifted = 1 / (1 + _DRIFT_STEPS / (tiles * steps * area))
+    step, l2_step = _step_us(schedule, busy, drifted, rates)
+    sums = steps * step
 
-    of_x = _requests(x, down * cluster_m) / cluster_n
-    of_y = _requests(y, across * cluster_n) / cluster_m
-    to_l2 = (of_x + of_y) * (1 + _CLUSTER_K_L2 * (cluster_k > 1))
-    to_l2 += _FAR_L2 * (of_x * far_x + of_y * far_y)
-    rows_moved = schedule.height // 64 * (64 + schedule.width) + schedule.stage_bytes / 128
-    stages, multicasts = schedule.stages, cluster_m * cluster_n > 1
-    step = soft_max(
-        area * (_MMA_US + _THROTTLED_US * busy),
-        _SHARED_US * rows_moved,
-        _L2_US * to_l2 * busy,
-        _LATENCY_US / (stages - 1) / resident,
-    )
-    step += _LOAD_POWER_US * (of_x + of_y) * area + _MULTICAST_US * multicasts / stages
+    n, run = (x.rows, height) if swapped else (y.rows, width)
+    alignment = 2 * math.gcd(64, n, run if run < n else 0)  # of a tile's rows in the result
+    slower = rates.misaligned_store * (alignment < 128) + rates.narrow_store * (run < 64)
+    stored = area * store_cost * (1 + slower + rates.cut_sector_store * swapped * (alignment < 32))
+    store = rates.store + rates.store_area * stored
+    tile = _longest(sums, sums / 2 + store) if pingpong else sums + store / resident**2
+    tile = _longest(tile, steps * l2_step + rates.l2_store_area * stored)
 
-    sums = cdiv(k, STEP * parts * cluster_k) * step
-    store = (0.06 + _STORE_US * area) * store_cost
-    if schedule.pingpong:
-        tile = soft_max(sums, sums / 2 + store)
-    else:
-        tile = sums + store * (0.64 if resident > 1 else 1.0)
+    result_mb = 2e-6 * batch * x.rows * y.rows
+    waste = rates.write + rates.cut_sector_write * (alignment < 32)
+    moved_mb = _read_mb(schedule, rates) + result_mb * (1 - 1 / tiles) * (1 + waste)
+    dram = moved_mb * rates.dram_mb * (1 + rates.last_wave * (tiles * busy * sms / blocks - 1))
 
-    result_bytes = 2 * batch * x.rows * y.rows
-    dram_bytes = result_bytes * (tiles - 1) / tiles
-    for operand, far in ((x, far_x), (y, far_y)):
-        waste = _FAR_DRAM * far + _MISALIGNED_DRAM * (operand.alignment < 128)
-        dram_bytes += 2 * k * operand.rows * (batch if operand.is_batch else 1) * (1 + waste)
-    dram = dram_bytes / _DRAM_BYTES_PER_US * (1 + _LAST_WAVE * (tiles * busy * sms / blocks - 1))
-
-    last = result_bytes / tiles / _DRAIN_BYTES_PER_US + _CLUSTER_US * multicasts
+    last = rates.drained_mb * result_mb / tiles + rates.multicast * (size > cluster[2])
     if parts > 1:
-        last += _SECOND_KERNEL_US + 2 * parts * result_bytes / _PARTS_BYTES_PER_US
-        if parts > FEW_PARTS:
-            last += _MANY_PARTS_US + _NO_ROOM_US * (schedule.groups == 3 or area > 0.875)
-    elif cluster_k > 1:
-        last += _CLUSTER_SUM_US + _CLUSTER_SUM_AREA_US * area
+        last += rates.second_kernel + rates.parts_area * area
+        last += rates.parts_mb * 2 * parts * result_mb
+    elif cluster[2] > 1:
+        last += rates.cluster_sum + rates.cluster_sum_area * area
     else:
-        last += _LAST_STORE_US * area * store_cost
-    return _LAUNCH_US + math.pow((sums + (tiles - 1) * tile) ** 3 + dram**3, 1 / 3) + last
+        last += rates.last_store_area * stored
+    return rates.launch + _longest(sums + (tiles - 1) * tile, dram) + last
 
 
-def _requests(x: Operand, tiles: int) -> float:
-    """Return the requests to L2 for one slice of an average tile."""
-    rows = x.rows / tiles
-    return (max(rows, 64) if x.transposed else rows) * _REQUESTS_A_ROW[x.alignment]
+def _step_us(schedule: Schedule, busy: float, drifted: float, rates: Rates) -> tuple[float, float]:
+    """Return the time of a step, and L2's part in it."""
+    (batch, x, y, k, _, _), height, width = schedule[:3]
+    (sharers_y, sharers_x, splits), (down, across) = schedule.cluster, schedule.units
+    received = requests = hot = 0.0
+    for operand, tiles, sharers in (
+        (x, down * sharers_y, sharers_x),
+        (y, across * sharers_x, sharers_y),
+    ):
+        rows = max(operand.rows / tiles, 64 * operand.transposed)
+        received += rows * (1 + rates.misaligned_received * (operand.alignment < 128))
+        requests += (own := rows / sharers * _requests_a_row(operand, rates))
+        hot += own / math.sqrt(1 + batch * operand.rows * k / STEP)
+    l2 = rates.l2_request * requests * (1 + rates.cluster_l2 * (splits > 1))
+    l2 = busy * (l2 + rates.hot_request * hot) * (1 + rates.drift * drifted)
+    area, stages = height * width / (128 * 256), schedule.stages
+    multicasts = sharers_x * sharers_y > 1
+    step = _longest(
+        area * (rates.mma + rates.throttled * busy),
+        rates.shared_row * (height // 64 * (64 + width) + schedule.stage_bytes / 128),
+        rates.received_row * received * (1 + rates.multicast_received * multicasts),
+        rates.issued_request * requests,
+        rates.latency / (stages - 1) / schedule.resident,
+        l2,
+    )
+    return step + rates.request_power * requests * area, l2
 
 
-def _distance(sharers: int, span: int, cluster_blocks: int) -> float:
-    """Return 0 to 1, for blocks that read the same lines and lie within `span` of each other."""
-    if sharers == 1 or (cluster_blocks == 1 and span <= NEIGHBOURS):
-        return 0.0
-    return _NEARLY if cluster_blocks == 1 and span <= 2 * NEIGHBOURS else 1.0
+def _requests_a_row(x: Operand, rates: Rates) -> float:
+    if x.alignment >= 64:
+        return 1.0 if x.alignment == 128 else rates.requests_64
+    return rates.requests_32 if x.alignment == 32 else rates.requests_16
+
+
+def _read_mb(schedule: Schedule, rates: Rates) -> float:
+    """Return the MB that would take DRAM as long as reading the operands does."""
+    (batch, x, y, k, _, _), (down, across) = schedule.problem, schedule.units
+    band, is_cluster, total = schedule.band, schedule.cluster != (1, 1, 1), 0.0
+    for operand, sharers, span in (
+        (x, across, band * across),
+        (y, down, down if band == down else down * across),
+    ):
+        far = rates.cluster_far_read if is_cluster else rates.far_read * (span > 2 * NEIGHBOURS)
+        waste = far * (sharers > 1) + rates.misaligned_read * (operand.alignment < 128)
+        total += 2e-6 * k * operand.rows * (batch if operand.is_batch else 1) * (1 + waste)
+    return total * (1 + rates.cluster_read * (schedule.cluster[2] > 2))
+
+
+def _longest(*times: float) -> float:
+    """Return a little more than the longest, as limits that are close do not overlap fully."""
+    return math.pow(sum([time**6 for time in times]), 1 / 6)

@@ -8,11 +8,12 @@ import torch
 
 from ..checks import check_block, is_interpreted
 from ..device import capability, may_use_cuda, sm_count
-from . import specialised, split
+from . import specialised, unaligned, unaligned_costs
 from .operands import Product
 from .padding import padded
 from .search import fastest_schedule, schedule_with_tile
 
+# `pad_rows` on an H100. Choices hardly change if either is a third off.
 _PAD_US = 1.5
 _PAD_ELEMENTS_PER_US = 0.75e6
 
@@ -48,10 +49,11 @@ def _launch_misaligned(
     p: Product, pads_a: bool, pads_b: bool, aligned_us: float
 ) -> torch.Tensor | None:
     """Copy the operands that TMA cannot load, unless narrow loads would take less time."""
-    copied, plan = [p.a] * pads_a + [p.b] * pads_b, split.plan(p)
+    copied = [p.a] * pads_a + [p.b] * pads_b
+    schedule, time_us = unaligned_costs.fastest_schedule(specialised.problem_of(p), sm_count(p.a))
     copy_us = sum(_PAD_US + x.numel() / _PAD_ELEMENTS_PER_US for x in copied)
     # A copy would write out a broadcast.
-    if plan.time_us < copy_us + aligned_us or any(0 in x.stride() for x in copied):
-        return split.launch(p, plan)
+    if time_us < copy_us + aligned_us or any(0 in x.stride() for x in copied):
+        return unaligned.launch(p, schedule)
     a, b = padded(p.a) if pads_a else p.a, padded(p.b) if pads_b else p.b
     return launch(dataclasses.replace(p, a=a, b=b))

@@ -40,7 +40,7 @@ def _first_step(name: str, summary: str, teaches: str | None = None) -> Variant:
     )
 
 
-_TUNED = _triton("tuned", "tuned:gemm", "the kernel, tile and split of k that suit the shape")
+_TUNED = _triton("tuned", "tuned:gemm", "planned from the shape; 16 bits on sm_90 run CUDA C++")
 _TILED = _triton("tiled", "tiled:tiled", "pipelined tiles in grouped order")
 _CUDA = _cuda("cuda", "gemm", "tensor cores (wgmma on Hopper); register-blocked for fp32")
 _CUBLAS = Variant("torch", "torch:matmul", kind="torch", summary="cuBLAS")
@@ -132,7 +132,7 @@ def _fused(activation: str, *more: Variant) -> Op:
         ),
         reference=f"{_HERE}.peers:{name}",
         variants=(
-            _triton("tuned", f"tuned:{name}", "applied while the tile is still in registers"),
+            _triton("tuned", f"tuned:{name}", "fused; 16 bits on sm_90 run CUDA C++"),
             *more,
             Variant("torch", f"{_HERE}.peers:{name}", kind="torch", summary="two kernels"),
         ),

@@ -13,10 +13,6 @@ _SM_SHARED_BYTES = 228 * 1024
 _RESERVED_BYTES = 1024  # by the driver, for each block
 _BARRIER_BYTES = 1024
 _BUFFER_BYTES = 64 * 64 * 2
-# To add more parts than this, the second kernel needs shared memory. If it cannot start beside the
-# first, its blocks crowd onto the few SMs that finish early.
-FEW_PARTS = 16
-_SPARED_BYTES = 10 * 1024
 _MOST_STAGES = 10  # more loads in flight only make the first ones late
 
 
@@ -93,17 +89,11 @@ class Schedule(NamedTuple):
 
     @property
     def shared_bytes(self) -> int:
-        if self.parts > FEW_PARTS:  # or the SM would be set up with none to spare
-            return _BARRIER_BYTES + self._room_bytes
         used = self.stages * self.stage_bytes + self.groups * self.buffers * _BUFFER_BYTES
         sums = (self.height + 4) * (self.width + 8) * 4 if self.splits > 1 else 0
         return _BARRIER_BYTES + max(used, sums)
 
-    @property
-    def _room_bytes(self) -> int:
-        spared = _SPARED_BYTES if self.parts > FEW_PARTS else 0
-        return _SM_SHARED_BYTES // self.resident - _RESERVED_BYTES - _BARRIER_BYTES - spared
-
     def _stages_beside(self, buffers: int) -> int:
-        room = self._room_bytes - self.groups * buffers * _BUFFER_BYTES
+        room = _SM_SHARED_BYTES // self.resident - _RESERVED_BYTES - _BARRIER_BYTES
+        room -= self.groups * buffers * _BUFFER_BYTES
         return min(room // self.stage_bytes, _MOST_STAGES)

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 from ..sizes import cdiv
 from .costs import time_us, usable_sms
-from .schedule import FEW_PARTS, STEP, Problem, Schedule
+from .schedule import STEP, Problem, Schedule
 
 # A tile's height, its groups, whether they take turns, and its least and greatest width. Registers
 # hold up to 200 sums a thread in two groups, and 96 in three.
@@ -25,13 +25,25 @@ _WIDTHS = (8, 16, 32, 48, *range(64, 257, 8))  # each is a build of its own
 _FINALISTS = 24
 
 
-@functools.lru_cache(maxsize=4096)
 def fastest_schedule(problem: Problem, sms: int, *, clusters: bool) -> tuple[Schedule, float]:
     """Return the schedule and its estimated time in µs."""
-    tiles = [
-        tile for side in (problem.swap(), problem) for tile in _tiles(side, _widths(side), sms)
-    ]
-    return _fastest(tiles, sms, clusters)
+    # Tiles come in multiples of 8, so one search serves eight values of m.
+    x = problem.x._replace(rows=cdiv(problem.x.rows, 8) * 8)
+    schedule, time = _search(problem._replace(x=x), sms, clusters)
+    swaps = schedule.problem.swapped != problem.swapped
+    return schedule._replace(problem=problem.swap() if swaps else problem), time
+
+
+@functools.lru_cache(maxsize=4096)
+def _search(problem: Problem, sms: int, clusters: bool) -> tuple[Schedule, float]:
+    return min(estimates(problem, sms, clusters=clusters).items(), key=lambda entry: entry[1])
+
+
+def estimates(problem: Problem, sms: int, *, clusters: bool) -> dict[Schedule, float]:
+    """Return the schedules that are worth a look, with their estimated times in µs."""
+    sides = (problem.swap(), problem)
+    tiles = [tile for side in sides for tile in _tiles(side, _widths(side), sms)]
+    return _estimates(tiles, sms, clusters)
 
 
 @functools.lru_cache(maxsize=256)
@@ -40,17 +52,16 @@ def schedule_with_tile(
 ) -> Schedule | None:
     """Return the fastest schedule with this tile, if the kernel has any."""
     tiles = [tile for tile in _tiles(problem, [width], sms) if tile.height == height]
-    return _fastest(tiles, sms, clusters)[0] if tiles else None
+    times = _estimates(tiles, sms, clusters)
+    return min(times, key=times.__getitem__, default=None)
 
 
-def _fastest(tiles: list[Schedule], sms: int, clusters: bool) -> tuple[Schedule, float]:
-    times = {tile: time_us(tile, sms) for tile in tiles}
-    more = [split for tile in tiles for split in _splits(tile, sms)]
-    for tile in heapq.nsmallest(_FINALISTS, times, key=times.__getitem__):
-        more += _multicasts(tile, sms)
-    allowed = (other for other in more if clusters or other.cluster == (1, 1, 1))
-    times |= {other: time_us(other, sms) for other in allowed}
-    return min(times.items(), key=lambda entry: entry[1])
+def _estimates(tiles: list[Schedule], sms: int, clusters: bool) -> dict[Schedule, float]:
+    splits = [split for tile in tiles for split in _splits(tile, sms, clusters)]
+    times = {schedule: time_us(schedule, sms) for schedule in tiles + splits}
+    for best in heapq.nsmallest(_FINALISTS * clusters, times, key=times.__getitem__):
+        times |= {shared: time_us(shared, sms) for shared in _multicasts(best, sms)}
+    return times
 
 
 def _widths(problem: Problem) -> list[int]:
@@ -76,26 +87,27 @@ def _tiles(problem: Problem, widths: list[int], sms: int) -> Iterator[Schedule]:
                     yield Schedule(problem, height, width, groups, resident=2)
 
 
-def _splits(tile: Schedule, sms: int) -> Iterator[Schedule]:
+def _splits(tile: Schedule, sms: int, clusters: bool) -> Iterator[Schedule]:
     """Split k, so that too few tiles fill the GPU."""
     (down, across), steps = tile.units, cdiv(tile.problem.k, STEP)
     count = tile.problem.batch * down * across
     if 2 * count > sms or steps < 8:
         return
-    most = min(sms // count, steps // 4)
-    yield from (tile._replace(parts=parts) for parts in {most, min(most, FEW_PARTS)})
+    yield tile._replace(parts=min(sms // count, steps // 4))
     for blocks in (2, 3, 4, 8) if tile.height * tile.width <= 64 * 64 else (2, 3):
-        if count * blocks <= usable_sms(sms, blocks) and steps >= 2 * blocks:
+        if clusters and count * blocks <= usable_sms(sms, blocks) and steps >= 2 * blocks:
             yield tile._replace(cluster=(1, 1, blocks))
 
 
 def _multicasts(tile: Schedule, sms: int) -> Iterator[Schedule]:
     """Share loads between neighbouring tiles. Clusters of four cannot fill the GPU twice over."""
-    if tile.width < 32 or tile.resident > 1:
+    if tile.resident > 1 or tile.cluster != (1, 1, 1):
         return
     for rows, cols in ((2, 1), (1, 2), (4, 1), (1, 4), (2, 2)):
         shared = tile._replace(cluster=(rows, cols, 1))
         (down, across), (tiles_down, tiles_across) = shared.units, tile.units
-        fits = rows * cols == 2 or 4 * tile.problem.batch * down * across <= usable_sms(sms, 4)
+        size = rows * cols
+        room = usable_sms(sms, size) // (size * tile.problem.batch * down * across)
+        fits = room > (tile.parts > 1) or (size == 2 and tile.parts == 1)
         if fits and rows <= tiles_down and cols <= tiles_across:
-            yield shared
+            yield shared._replace(parts=min(tile.parts, room or 1))

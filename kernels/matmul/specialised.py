@@ -7,21 +7,25 @@ import math
 
 import torch
 
-from kprof.worker.cuda.kernel import CudaKernel
+from kprof.worker.cuda.kernel import CudaKernel, DependentKernel
 from kprof.worker.cuda.tensor_map import TensorMap
 
 from ..device import CUDA_SOURCES, sm_count
 from ..sizes import cdiv
+from .costs import time_us
 from .operands import Product, strides
-from .parts import add_parts
+from .parts import add_parts, store_macros
 from .schedule import STEP, Operand, Problem, Schedule
 
 _KERNEL = CudaKernel(CUDA_SOURCES / "gemm_specialised.cu", "gemm_specialised")
-_ACTIVATIONS = (None, "relu", "gelu")
-_STORE_COSTS, _UNALIGNED_STORE_COST = {None: 1.0, "relu": 1.2, "gelu": 2.5}, 2.0
+_EARLY_KERNEL = DependentKernel(CUDA_SOURCES / "gemm_specialised.cu", "gemm_specialised")
+# Starting while the kernel before still runs saves up to 1 µs. But blocks then land on SMs in any
+# order, and neighbours lose the lines that they share, which costs a longer product more.
+_EARLY_US = 13
+_STORE_COSTS, _UNALIGNED_STORE_COST = {None: 1.0, "relu": 1.2, "gelu": 2.5}, 1.0
 _UNUSED_MAP = bytes(128)
 _EVICT_NORMAL, _EVICT_FIRST = 0x1000 << 48, 0x12F0 << 48  # as `createpolicy` encodes them
-_STREAMED_ELEMENTS = 1 << 22
+_L2_ELEMENTS = 25 << 20
 
 Map = TensorMap | bytes
 
@@ -32,7 +36,7 @@ def problem_of(p: Product) -> Problem:
     (a_matrix, a_row, a_col), (b_matrix, b_row, b_col) = strides(p.a), strides(p.b)
     x = _operand(p.a.data_ptr() % 128, m, k, a_matrix * (batch > 1), a_row, a_col)
     y = _operand(p.b.data_ptr() % 128, n, k, b_matrix * (batch > 1), b_col, b_row)
-    store_cost = _STORE_COSTS[p.activation] + _UNALIGNED_STORE_COST * (n % 8 > 0)
+    store_cost = _STORE_COSTS[p.activation] + _UNALIGNED_STORE_COST * (n % 8 > 0) * (1 + n % 2)
     return Problem(batch, x, y, k, False, store_cost)
 
 
@@ -58,18 +62,16 @@ def launch(p: Product, schedule: Schedule) -> torch.Tensor:
     aligned, partial = c.shape[2] % 8 == 0, schedule.parts > 1
     c_maps = _chunks(c, schedule) if aligned and schedule.splits == 1 else (_UNUSED_MAP,) * 2
     out = c.new_empty((schedule.parts, *c.shape), dtype=torch.float32) if partial else c
-    bias, activation = (None, None) if partial else (p.bias, p.activation)
-    blocks, shared_bytes, buffers, work = _work(schedule, sm_count(c))
-    _KERNEL[blocks](
-        *x_maps, *y_maps, *c_maps, out, bias, *work,
-        threads=128 * schedule.groups + 128, shared_bytes=shared_bytes,
+    kernel, blocks, work = _work(schedule, sm_count(c))
+    kernel[blocks](
+        *x_maps, *y_maps, *c_maps, out, p.bias, *work,
+        threads=128 * schedule.groups + 128, shared_bytes=schedule.shared_bytes,
         BLOCK_M=schedule.height, BLOCK_N=schedule.width, GROUPS=schedule.groups,
         PINGPONG=int(schedule.pingpong), CLUSTER_M=cluster_m, CLUSTER_N=cluster_n,
-        CLUSTER_K=cluster_k, PARTIAL=int(partial), BUFFERS=buffers,
+        CLUSTER_K=cluster_k, PARTIAL=int(partial), BUFFERS=schedule.buffers,
         SWAPPED=int(problem.swapped), X_TRANSPOSED=int(problem.x.transposed),
         Y_TRANSPOSED=int(problem.y.transposed), ALIGNED=int(aligned),
-        BF16=int(c.dtype == torch.bfloat16), BIAS=int(bias is not None),
-        ACTIVATION=_ACTIVATIONS.index(activation),
+        **store_macros(p, finished=not partial),
     )  # fmt: skip
     if partial:
         add_parts(p, out)
@@ -104,8 +106,8 @@ def _chunks(c: torch.Tensor, schedule: Schedule) -> tuple[Map, Map]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _work(schedule: Schedule, sms: int) -> tuple[int, int, int, tuple[int, ...]]:
-    """Return the blocks, their shared bytes and buffers, and the kernel's `Work`."""
+def _work(schedule: Schedule, sms: int) -> tuple[CudaKernel, int, tuple[int, ...]]:
+    """Return the kernel, its blocks and its `Work`."""
     (batch, x, y, k, swapped, _), (down, across) = schedule.problem, schedule.units
     units, size, band = batch * down * across, math.prod(schedule.cluster), schedule.band
     resident = sms * schedule.resident // size
@@ -118,13 +120,14 @@ def _work(schedule: Schedule, sms: int) -> tuple[int, int, int, tuple[int, ...]]
         *(int(x.is_batch), int(y.is_batch), schedule.stages, batch, m, n),
         *(_policy(x, batch, k, across), _policy(y, batch, k, down)),
     )
-    return clusters * size, schedule.shared_bytes, schedule.buffers, work
+    kernel = _EARLY_KERNEL if time_us(schedule, sms) < _EARLY_US else _KERNEL
+    return kernel, clusters * size, work
 
 
 def _policy(x: Operand, batch: int, k: int, readers: int) -> int:
-    """A large operand whose lines are each read once should not push the other out of L2."""
+    """An operand that outgrows L2 and is read once should not push the other out."""
     is_read_once = readers == 1 and (x.is_batch or batch == 1) and x.alignment == 128
-    is_large = batch * x.rows * k >= _STREAMED_ELEMENTS
+    is_large = batch * x.rows * k >= _L2_ELEMENTS
     return _EVICT_FIRST if is_read_once and is_large else _EVICT_NORMAL
 
 

@@ -1,12 +1,14 @@
 """The kernels behind the default 16-bit products on sm_90, along each of their paths."""
 
+import functools
+import itertools
 import math
 import random
 
 import kprof_kernels
 import pytest
 import torch
-from kprof_kernels.matmul import specialised, split
+from kprof_kernels.matmul import specialised, unaligned
 from kprof_kernels.matmul.operands import product
 from kprof_kernels.matmul.schedule import Operand, Problem, Schedule
 from kprof_kernels.matmul.search import fastest_schedule
@@ -118,15 +120,51 @@ def test_a_split_gives_the_same_bits_from_graphs_on_two_streams(m, n, k):
     assert all(map(torch.equal, wanted, (result for *_, result in replays)))
 
 
-@pytest.mark.parametrize("transposed", [False, True])
-def test_misaligned_rows_with_k_split(device, transposed):
-    sizes = (2, 5, 394), (2, 22, 394), (22,)
-    a, b, bias = (torch.randint(-3, 4, size, device=device).half() for size in sizes)
-    b = b.mT if transposed else b.mT.contiguous()
+@pytest.mark.gpu
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn"])
+@pytest.mark.parametrize(
+    ("shape", "swapped", "tile", "parts"),
+    [
+        ((3, 150, 218, 90), False, (64, 128, 1), 1),
+        ((2, 77, 131, 53), True, (128, 64, 2), 1),
+        ((2, 5, 1001, 1394), True, (64, 16, 1), 11),
+        ((1, 130, 22, 4099), False, (128, 32, 2), 33),
+    ],
+)
+def test_operands_that_tma_cannot_load(hopper, shape, swapped, tile, parts, layout):
+    def between_nans(rows, cols, transposed):
+        if transposed:
+            return between_nans(cols, rows, False).mT
+        whole = torch.full((batch, rows + 1, cols + 2), torch.nan, dtype=torch.half, device="cuda")
+        return whole[:, :rows, :cols].copy_(torch.randint(-3, 4, (batch, rows, cols)))
+
+    batch, m, n, k = shape
+    a, b = between_nans(m, k, layout[0] == "t"), between_nans(k, n, layout[1] == "t")
+    bias = torch.randint(-9, 10, (n,), device="cuda").half()
     p = product(a, b, bias, "relu")
-    plan = split.plan(p)
-    assert plan.parts == 3
-    assert torch.equal(split.launch(p, plan), (a.double() @ b.double() + bias).relu().half())
+    p.c.fill_(torch.nan)
+    problem = specialised.problem_of(p)
+    unaligned.launch(p, Schedule(problem.swap() if swapped else problem, *tile, parts=parts))
+    assert torch.equal(p.c, (a.double() @ b.double() + bias).relu().half())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("graphed", [False, True])
+def test_a_product_waits_for_the_one_whose_result_it_reads(graphed):
+    """Each kernel may start before the last has ended. Each step only picks columns."""
+    sizes = (8192, 512, 1001, 8192)
+    steps = [
+        functional.one_hot(torch.randint(0, k, (n,), device="cuda"), k).half().T.contiguous()
+        for k, n in itertools.pairwise(sizes)
+    ]
+    x = torch.randn(24, sizes[0], dtype=torch.half, device="cuda")
+    result = functools.reduce(kprof_kernels.gemm, steps * 4, x)
+    if graphed:
+        with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+            result = functools.reduce(kprof_kernels.gemm, steps * 4, x)
+        x.normal_()
+        graph.replay()
+    assert torch.equal(result, functools.reduce(torch.matmul, steps * 4, x))
 
 
 @pytest.mark.parametrize("sms", [16, 114, 132])
