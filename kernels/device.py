@@ -27,3 +27,16 @@ def capability(tensor: torch.Tensor) -> int:
     """90 for sm_90."""
     major, minor = torch.cuda.get_device_capability(tensor.device) if tensor.is_cuda else (9, 0)
     return major * 10 + minor
+
+
+def may_chain(tensor: torch.Tensor) -> bool:
+    """Whether a Triton kernel may be launched while the one before it ends, and wait on the GPU.
+
+    That is programmatic dependent launch. It needs sm_90, and torch.compile cannot trace it.
+    """
+    return tensor.is_cuda and capability(tensor) >= 90 and not torch.compiler.is_compiling()
+
+
+def launch_options(warps: int, chained: bool) -> dict[str, int]:
+    """The keywords of a Triton launch."""
+    return {"num_warps": warps, "launch_pdl": True} if chained else {"num_warps": warps}

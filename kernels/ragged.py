@@ -7,7 +7,6 @@ they are peeled: an aligned body that moves in vectors, and the few elements at 
 
 from __future__ import annotations
 
-import math
 from typing import no_type_check
 
 import triton
@@ -19,7 +18,10 @@ _NARROWEST = 256
 
 def alignment(cols: int, stride: int) -> int:
     """The most elements, up to 16, of which every row's start and length are a multiple."""
-    return math.gcd(cols, stride, 16)
+    align = 16
+    while cols % align or stride % align:  # torch.compile cannot trace `gcd` of a symbolic size
+        align //= 2
+    return align
 
 
 @triton.jit

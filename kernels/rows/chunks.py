@@ -11,7 +11,15 @@ from typing import no_type_check
 import triton
 import triton.language as tl
 
+from ..ragged import aligned
 from ..row_tiles import max_along, sum_along
+
+
+@triton.jit
+@no_type_check
+def known_sizes(cols, stride, BLOCK: tl.constexpr, ALIGN: tl.constexpr, EXACT: tl.constexpr):
+    """The width and the stride, with what the tile knows of them. Constants need no masks."""
+    return (BLOCK, BLOCK) if EXACT else (aligned(cols, ALIGN), aligned(stride, ALIGN))
 
 
 @triton.jit

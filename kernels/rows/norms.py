@@ -10,16 +10,19 @@ from typing import no_type_check
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra import cuda
 
 from ..checks import check_block, require
-from ..ragged import aligned, body_of, edges_of
+from ..device import launch_options
+from ..ragged import body_of, edges_of
 from ..replay import replayed
-from ..row_tiles import columns, rows_of, suits_registers, sum_along
-from ..sizes import cdiv, clamp
+from ..row_tiles import columns, rows_of, sum_along
+from ..sizes import cdiv
 from ..tensors import as_rows, dense, empty
-from .chunks import chunk_masks, load_chunks, store_chunks, sum_chunks
+from .chunks import chunk_masks, known_sizes, load_chunks, store_chunks, sum_chunks
 from .norm_checks import check_norm
-from .norms_wide import load_input, norm_wide_kernel, store_scaled
+from .norms_split import launch_split, should_split
+from .norms_wide import WIDEST_HELD, Tensors, launch_wide, load_input, store_scaled
 from .shifted import place_of, shifted, should_shift
 from .tiling import choose_tile, plain_tile
 
@@ -30,11 +33,18 @@ _WIDEST_EARLY = tl.constexpr(8192)
 
 @triton.jit
 @no_type_check
-def _load_vector(ptr, col, masks):
-    """A weight's or a bias's chunks. In the tile's shape, they need no layout conversion."""
-    ptrs, chunks = ptr + tl.broadcast_to(col, masks[0].shape), ()
+def _load_vector(ptr, col, cols, masks):
+    """A weight's or a bias's chunks, with no layout conversion.
+
+    Triton loads a chunk of fewer elements than there are threads in the layout that it is used in,
+    once for all of a thread's rows. Any other must be loaded in the tile's shape.
+    """
+    if col.shape[-1] > 64 or masks[0].shape[0] * col.shape[-1] < 1024:  # a larger tile has 4 warps
+        col = tl.broadcast_to(col, masks[0].shape)
+    chunks = ()
     for i in tl.static_range(len(masks)):
-        chunk = tl.load(ptrs + i * col.shape[-1], masks[i] if i + 1 == len(masks) else None)
+        at = col + i * col.shape[-1]
+        chunk = tl.load(ptr + at, at < cols if i + 1 == len(masks) else None)
         chunks += (chunk.to(tl.float32),)
     return chunks
 
@@ -56,16 +66,20 @@ def layernorm_kernel(
     PEEL: tl.constexpr,
     CHUNK: tl.constexpr,
     ALIGN: tl.constexpr,
+    EXACT: tl.constexpr,
+    CHAINED: tl.constexpr,
 ):
-    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
+    cols, stride = known_sizes(cols, stride, BLOCK, ALIGN, EXACT)
     row, col = rows_of(tl.program_id(0), ROWS), columns(CHUNK, ROWS)
     source, target, head, width = body_of(row * stride, row * cols, cols, PEEL)
     masks = chunk_masks(row < rows, col, width, BLOCK, PEEL)
+    if CHAINED:
+        cuda.gdc_wait()
     early: tl.constexpr = BLOCK <= _WIDEST_EARLY and not PEEL
     if early:
-        weights = _load_vector(weight_ptr, col, masks)
+        weights = _load_vector(weight_ptr, col, cols, masks)
         if bias_ptr is not None:
-            biases = _load_vector(bias_ptr, col, masks)
+            biases = _load_vector(bias_ptr, col, cols, masks)
         tl.debug_barrier()
     xs = load_chunks(x_ptr + source + col, masks, 0.0)
     if PEEL:
@@ -115,14 +129,18 @@ def rmsnorm_kernel(
     PEEL: tl.constexpr,
     CHUNK: tl.constexpr,
     ALIGN: tl.constexpr,
+    EXACT: tl.constexpr,
+    CHAINED: tl.constexpr,
 ):
-    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
+    cols, stride = known_sizes(cols, stride, BLOCK, ALIGN, EXACT)
     row, col = rows_of(tl.program_id(0), ROWS), columns(CHUNK, ROWS)
     source, target, head, width = body_of(row * stride, row * cols, cols, PEEL)
     masks = chunk_masks(row < rows, col, width, BLOCK, PEEL)
+    if CHAINED:
+        cuda.gdc_wait()
     early: tl.constexpr = BLOCK <= _WIDEST_EARLY and not PEEL
     if early:
-        weights = _load_vector(weight_ptr, col, masks)
+        weights = _load_vector(weight_ptr, col, cols, masks)
         if residual_ptr is None:  # with two inputs, it measured slower
             tl.debug_barrier()
     xs = ()
@@ -220,25 +238,25 @@ def _normalise(
     bias = None if bias is None else dense(bias)
     centre, sizes = op == "layernorm", (cols, stride, float(eps))
 
-    if cols > block if block else not suits_registers(cols):
+    if not (block or tile_rows or warps) and should_split(x, rows, cols, stride):
+        launch_split(Tensors(x, residual, weight, bias, y, total), rows, *sizes, centre)
+        return y, total
+    if cols > (block or WIDEST_HELD):
         require(tile_rows in (None, 1), op, "takes one row at a time when it is wider than BLOCK")
-        block = block or 8192
-        warps = warps or clamp(block // 512, 1, 32)
-        norm_wide_kernel[(rows,)](
-            x, residual, weight, bias, y, total, *sizes, centre, block, num_warps=warps
-        )
+        tensors = Tensors(x, residual, weight, bias, y, total)
+        launch_wide(tensors, rows, *sizes, centre, block, warps)
         return y, total
 
-    if block or tile_rows or warps:
-        tile, warps = plain_tile(cols, stride, block, tile_rows, warps)
+    if block:
+        tile, warps = plain_tile(x, cols, stride, block, tile_rows, warps)
     else:
         # The weights of a peeled row are not aligned with it, unless they are shifted.
         may_peel = not centre or should_shift(x.element_size(), rows, cols)
-        tile, warps = choose_tile(x, rows, cols, stride, may_peel=may_peel)
-    grid = (cdiv(rows, tile.rows),)
+        tile, warps = choose_tile(x, rows, cols, stride, tile_rows, warps, may_peel=may_peel)
+    grid, options = (cdiv(rows, tile.rows),), launch_options(warps, tile.chained)
     if centre:
         weight, bias, pitch = shifted(weight, bias, rows) if tile.peel else (weight, bias, None)
-        layernorm_kernel[grid](x, weight, bias, y, rows, *sizes, pitch, *tile, num_warps=warps)
+        layernorm_kernel[grid](x, weight, bias, y, rows, *sizes, pitch, *tile, **options)
     else:
-        rmsnorm_kernel[grid](x, residual, weight, y, total, rows, *sizes, *tile, num_warps=warps)
+        rmsnorm_kernel[grid](x, residual, weight, y, total, rows, *sizes, *tile, **options)
     return y, total

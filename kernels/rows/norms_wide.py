@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
-from typing import no_type_check
+from typing import NamedTuple, no_type_check
 
+import torch
 import triton
 import triton.language as tl
+
+from ..ragged import aligned, alignment
+from ..sizes import clamp
+
+WIDEST_HELD = 32768  # in the registers of one program
+
+
+class Tensors(NamedTuple):
+    x: torch.Tensor
+    residual: torch.Tensor | None
+    weight: torch.Tensor
+    bias: torch.Tensor | None
+    y: torch.Tensor
+    total: torch.Tensor | None  # x + residual
 
 
 @triton.jit
@@ -49,7 +64,9 @@ def norm_wide_kernel(
     eps,
     CENTRE: tl.constexpr,
     BLOCK: tl.constexpr,
+    ALIGN: tl.constexpr,
 ):
+    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
     row = tl.program_id(0).to(tl.int64)
     x_ptr += row * stride
     lane = tl.arange(0, BLOCK)
@@ -81,3 +98,20 @@ def norm_wide_kernel(
         if sum_ptr is not None:
             tl.store(sum_ptr + at, x, col < cols)
         store_scaled(y_ptr + at, (x - mean) * scale, weight_ptr, bias_ptr, col, col < cols)
+
+
+def launch_wide(
+    tensors: Tensors,
+    rows: int,
+    cols: int,
+    stride: int,
+    eps: float,
+    centre: bool,
+    block: int | None,
+    warps: int | None,
+) -> None:
+    align = alignment(cols, stride)
+    # Short accesses take an address each, so a thread gets fewer elements.
+    block = block or (8192 if align >= 4 else 4096)
+    warps = warps or clamp(block // (512 if align >= 4 else 128), 1, 32)
+    norm_wide_kernel[(rows,)](*tensors, cols, stride, eps, centre, block, align, num_warps=warps)

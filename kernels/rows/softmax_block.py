@@ -77,7 +77,7 @@ def launch_block(
     tile_rows: int | None,
     warps: int | None,
 ) -> None:
-    tile, warps = plain_tile(cols, stride, block, tile_rows, warps)
+    tile, warps = plain_tile(x, cols, stride, block, tile_rows, warps)
     softmax_kernel[(cdiv(rows, tile.rows),)](
         x, y, rows, cols, stride, tile.block, tile.rows, tile.peel, num_warps=warps
     )

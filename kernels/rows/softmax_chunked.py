@@ -7,11 +7,13 @@ from typing import no_type_check
 import torch
 import triton
 import triton.language as tl
+from triton.language.extra import cuda
 
-from ..ragged import aligned, body_of, edges_of
+from ..device import launch_options
+from ..ragged import body_of, edges_of
 from ..row_tiles import columns, max_along, rows_of, sum_along
 from ..sizes import cdiv
-from .chunks import chunk_masks, load_chunks, max_chunks, store_chunks, sum_chunks
+from .chunks import chunk_masks, known_sizes, load_chunks, max_chunks, store_chunks, sum_chunks
 from .softmax_online import exp
 from .tiling import choose_tile
 
@@ -29,11 +31,15 @@ def softmax_chunked_kernel(
     PEEL: tl.constexpr,
     CHUNK: tl.constexpr,
     ALIGN: tl.constexpr,
+    EXACT: tl.constexpr,
+    CHAINED: tl.constexpr,
 ):
-    cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
+    cols, stride = known_sizes(cols, stride, BLOCK, ALIGN, EXACT)
     row, col = rows_of(tl.program_id(0), ROWS), columns(CHUNK, ROWS)
     source, target, head, width = body_of(row * stride, row * cols, cols, PEEL)
     masks = chunk_masks(row < rows, col, width, BLOCK, PEEL)
+    if CHAINED:
+        cuda.gdc_wait()
     xs = load_chunks(x_ptr + source + col, masks, -float("inf"))
     if PEEL:
         edge_col, edge_mask = edges_of(columns(32, ROWS), head, width, cols)
@@ -55,4 +61,6 @@ def softmax_chunked_kernel(
 def launch_chunked(x: torch.Tensor, y: torch.Tensor, rows: int, cols: int, stride: int) -> None:
     tile, warps = choose_tile(x, rows, cols, stride)
     grid = (cdiv(rows, tile.rows),)
-    softmax_chunked_kernel[grid](x, y, rows, cols, stride, *tile, num_warps=warps)
+    softmax_chunked_kernel[grid](
+        x, y, rows, cols, stride, *tile, **launch_options(warps, tile.chained)
+    )

@@ -6,14 +6,16 @@ from typing import NamedTuple
 
 import torch
 
-from ..device import sm_count
+from ..device import may_chain, sm_count
 from ..ragged import alignment, body_width, should_peel
 from ..sizes import cdiv, clamp, next_power_of_2
 
 # With their weights, more would take so many registers that few programs run at once.
 _THREAD_ELEMENTS = 32
-# An H100 starts a program every 0.6 ns, in which time its memory moves 2 KB.
-_PROGRAM_ELEMENTS = 768
+# With fewer in flight, the threads that fit an SM do not keep its share of memory busy.
+_THREAD_BYTES = 28
+# An SM with no more than this waits for memory once, and the length of a thread's code counts.
+_SMALL_LOAD = 8192
 
 
 class Tile(NamedTuple):
@@ -24,50 +26,105 @@ class Tile(NamedTuple):
     peel: bool
     chunk: int
     align: int
+    exact: bool  # whether the width and the stride both equal `block`
+    chained: bool
 
 
 def plain_tile(
-    cols: int, stride: int, block: int | None, tile_rows: int | None, warps: int | None
+    x: torch.Tensor,
+    cols: int,
+    stride: int,
+    block: int | None,
+    tile_rows: int | None,
+    warps: int | None,
 ) -> tuple[Tile, int]:
-    """A tile of one chunk and its warps, for a caller who sets any of the three."""
+    """A tile of one chunk, and its warps."""
     peel = should_peel(cols, stride)
     block = block or next_power_of_2(body_width(cols, peel))
     tile_rows = tile_rows or max(1, 2048 // block)
     warps = warps or clamp(tile_rows * block // 1024, 4, 32)
-    return Tile(block, tile_rows, peel, block, 1 if peel else alignment(cols, stride)), warps
+    return _tile(x, cols, stride, block, tile_rows, peel, block), warps
 
 
 def choose_tile(
-    x: torch.Tensor, rows: int, cols: int, stride: int, *, may_peel: bool = True
+    x: torch.Tensor,
+    rows: int,
+    cols: int,
+    stride: int,
+    tile_rows: int | None = None,
+    warps: int | None = None,
+    *,
+    may_peel: bool = True,
 ) -> tuple[Tile, int]:
-    """The default tile and its warps."""
-    size, align, sms = x.element_size(), alignment(cols, stride), sm_count(x)
+    """A tile of chunks and its warps, with the rows or the warps that a caller sets."""
+    size, align = x.element_size(), alignment(cols, stride)
     peel = may_peel and should_peel(cols, stride) and align * size < 4 and cols > 1024
     vector, width = 16 // size if peel else min(align, 16 // size), body_width(cols, peel)
-    threads = _row_threads(rows / sms, width, vector, size)
+    # Elements for each SM. It is only compared, so torch.compile keeps `rows` symbolic.
+    load = rows * cols // sm_count(x)
+    threads = _row_threads(load, width, vector, size)
+    if warps:
+        threads = max(threads, 32 * warps // (tile_rows or max(32 * warps // threads, 1)))
+    chunk, row_warps = threads * vector, cdiv(threads, 32)
+    block = cdiv(width, chunk) * chunk
 
-    tile_rows = max(32 // threads, 1)
-    while tile_rows * cols < _PROGRAM_ELEMENTS and rows > 4 * sms * tile_rows:
-        tile_rows *= 2
-    warps = min(tile_rows * threads // 32, max(8, threads // 32))
-    chunk = threads * vector
-    return Tile(cdiv(width, chunk) * chunk, tile_rows, peel, chunk, 1 if peel else align), warps
+    if tile_rows:
+        warps = warps or clamp(next_power_of_2(tile_rows * block // 1024), row_warps, 32)
+    else:
+        warps = warps or (row_warps if threads > 32 else _warps(load, block // threads))
+        tile_rows = max(32 * warps // threads, 1)
+        # Several rows in a thread share its weights.
+        while (
+            block == chunk
+            and load > _SMALL_LOAD // 2
+            and tile_rows * cols * size < 32 * warps * _THREAD_BYTES
+        ):
+            tile_rows *= 2
+    return _tile(x, cols, stride, block, tile_rows, peel, chunk), warps
 
 
-def _row_threads(rows_per_sm: float, width: int, vector: int, element_bytes: int) -> int:
+def _tile(
+    x: torch.Tensor, cols: int, stride: int, block: int, tile_rows: int, peel: bool, chunk: int
+) -> Tile:
+    align, exact = 1 if peel else alignment(cols, stride), bool(cols == stride == block)
+    return Tile(block, tile_rows, peel, chunk, align, exact, may_chain(x))
+
+
+def _warps(load: int, thread_elements: int) -> int:
+    """Return the warps of a program whose rows each fit one.
+
+    An H100 starts a program every 0.6 ns, in which time its memory moves 2 KB. So a program is
+    small only while there are too few to give each SM two.
+    """
+    warps, most = 1, 2 if thread_elements >= 24 else 4
+    while warps < most and load >= 2 * 32 * 2 * warps * thread_elements:
+        warps *= 2
+    return warps
+
+
+def _row_threads(load: int, width: int, vector: int, element_bytes: int) -> int:
     """Few threads need few shuffles, and each has many bytes in flight. Many finish sooner."""
-    is_small = rows_per_sm * width <= 8192
-    most = 16 if is_small else min(_THREAD_ELEMENTS, 24 * vector)
-    threads = next_power_of_2(cdiv(width, most))
+    vectors, vector_bytes = width // vector, vector * element_bytes
+    lanes = next_power_of_2(vectors)
+    threads = next_power_of_2(cdiv(width, min(_THREAD_ELEMENTS, 24 * vector)))
     if threads > 512:
-        return clamp(next_power_of_2(cdiv(width, _THREAD_ELEMENTS)), 512, 1024)
-    if rows_per_sm <= 4:
-        return max(threads, min(next_power_of_2(width // vector), 32))
-    if threads in (16, 32) and vector == 8 and not is_small and cdiv(width, 4 * threads) % 2:
-        return threads // 2  # the last chunk would be half empty
+        # Two programs of 512 threads share an SM, and one reads while the other writes.
+        return 512 if width <= (20480 if vector_bytes == 16 else 16384) else 1024
+    if load <= _SMALL_LOAD:
+        # A second warp costs a row its barriers, which pays only if the SM has little else to do.
+        if threads != 32 or load <= 2 * width:
+            threads = min(next_power_of_2(cdiv(width, 16)), 512)
+        if load <= max(4 * width, _SMALL_LOAD // 8):
+            return max(threads, min(lanes, 32))
+    # A narrow row is one chunk, so that a warp's access is one run of bytes.
+    if lanes <= 8 if vector_bytes == 16 else vector_bytes == 8 and 0.75 * lanes < vectors <= 16:
+        return lanes
+    if vector == 8 and threads <= 16 and width > 30 * threads:
+        return 2 * threads
+    if vector == 8 and threads in (16, 32) and load > 8 * _SMALL_LOAD:
+        return threads // 2 if cdiv(width, 4 * threads) % 2 else threads  # no half-empty chunk
     # Accesses coalesce if a chunk has 64 bytes of each row. With fewer, each chunk touches every
     # cache line of the tile, so a thread gets few of them: six of 2 bytes, down to three of 16.
-    vector_bytes = vector * element_bytes
     thread_bytes = 12 * (vector_bytes.bit_length() - 1)
     narrow = next_power_of_2(cdiv(width * element_bytes, thread_bytes))
     return max(threads, min(64 // vector_bytes, narrow))

@@ -11,8 +11,10 @@ import triton.language as tl
 from ..checks import check_block, check_inputs, check_width
 from ..device import sm_count
 from ..ragged import aligned, alignment, body_of, body_width, edges_of, should_peel
+from ..replay import replayed
 from ..sizes import cdiv, clamp, next_power_of_2
 from ..tensors import as_rows, empty
+from .chunked import WIDEST_CHUNKED, cumsum_chunked
 from .look_back import look_back, new_states
 
 
@@ -90,11 +92,14 @@ def cumsum_rows_kernel(
         tl.store(y_ptr + edge_at, tl.where(lane < 16, tl.cumsum(edge, axis=1), after), edge_mask)
 
 
+@replayed()
 def cumsum(x: torch.Tensor, *, BLOCK: int | None = None, warps: int | None = None) -> torch.Tensor:
     """The running sum along the last dimension."""
     check_inputs("cumsum", x)
     check_block("cumsum", BLOCK=BLOCK)
     cols, block = x.shape[-1] if x.ndim else 1, BLOCK or 8192
+    if BLOCK is None and warps is None and cols <= WIDEST_CHUNKED and x.numel():
+        return cumsum_chunked(x)
     if cols <= block or not 0 < x.numel() // cols < 8 * sm_count(x):
         return cumsum_rowwise(x, BLOCK=BLOCK, warps=warps)
     y = empty(x)

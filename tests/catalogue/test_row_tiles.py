@@ -5,6 +5,7 @@ import math
 import pytest
 import torch
 from kprof_kernels.device import sm_count
+from kprof_kernels.rows.norms import layernorm
 from kprof_kernels.rows.tiling import choose_tile
 from support.catalogue import BY_NAME, assert_right, map_tensors
 
@@ -20,18 +21,21 @@ def check(name, shape, dtype, device, view=lambda x: x):
     assert_right(op, op.variant(), map_tensors(view, inputs), dtype)
 
 
+def padded(more):
+    return lambda x: x.new_full((*x.shape[:-1], x.shape[-1] + more), math.nan)[..., :-more].copy_(x)
+
+
 def test_a_row_ends_in_the_last_chunk_and_fits_the_registers():
     """Only the last chunk is masked, and a program has at most 1,024 threads."""
     widths = [*range(1, 1100), *range(1100, 32769, 61), 32768]
     for x in (torch.empty(0, dtype=torch.bfloat16), torch.empty(0)):
-        for rows, cols in ((rows, cols) for rows in (1, 100_000) for cols in widths):
+        for rows, cols in ((rows, cols) for rows in (1, 40, 100_000) for cols in widths):
             tile, warps = choose_tile(x, rows, cols, cols)
             width = cols // 16 * 16 if tile.peel else cols
             assert tile.block - tile.chunk < width <= tile.block
             assert tile.block % tile.chunk == cols % tile.align == 0
-            assert 1 <= warps <= 32 and tile.block * tile.rows <= 32 * warps * (
-                56 if warps == 1 else 32
-            )
+            most = {1: 56, 2: 56, 16: 40}.get(warps, 32)
+            assert 1 <= warps <= 32 and tile.block * tile.rows <= 32 * warps * most
 
 
 @each_op
@@ -49,13 +53,45 @@ def test_many_rows_and_rows_too_wide_to_hold_their_weights(name, device):
         check(name, shape, "fp16", device)
 
 
-def test_a_warp_scans_more_narrow_rows_when_there_are_many(device):
-    check("cumsum", (129 * sm_count(torch.empty(0, device=device)), 108), "fp16", device)
+@pytest.mark.parametrize("name", ["softmax", "layernorm", "row_sum", "cumsum"])
+def test_a_thread_takes_several_narrow_rows_when_there_are_many(name, device):
+    check(name, (175 * sm_count(torch.empty(0, device=device)) + 1, 24), "fp16", device)
+
+
+@pytest.mark.parametrize("name", NORMS)
+def test_rows_that_are_split_held_whole_and_read_twice(name, device):
+    sms = sm_count(torch.empty(0, device=device))
+    for shape in ((1, 33001), (sms // 4 + 1, 17048), (sms, 32776)):
+        check(name, shape, "bf16", device)
+
+
+@pytest.mark.parametrize("cols", [24, 40_000])
+def test_layernorm_keeps_the_variance_of_a_row_with_a_large_mean(cols, device):
+    x = 1000 + torch.randn(1, cols, device=device)
+    weight, bias = torch.ones(cols, device=device), torch.zeros(cols, device=device)
+    expected = torch.nn.functional.layer_norm(x.double(), (cols,)).float()
+    torch.testing.assert_close(layernorm(x, weight, bias), expected, rtol=0, atol=2e-3)
+
+
+@pytest.mark.parametrize("config", [{"ROWS": 4}, {"warps": 8}, {"ROWS": 2, "warps": 4}])
+def test_given_rows_and_warps_keep_the_result(config, device):
+    x, weight, bias = make_inputs(BY_NAME["layernorm"], (9, 200), "fp32", device=device)
+    torch.testing.assert_close(layernorm(x, weight, bias, **config), layernorm(x, weight, bias))
 
 
 @each_op
 def test_a_stride_that_is_less_aligned_than_the_width(name, device):
-    def padded(x):
-        return x.new_full((*x.shape[:-1], x.shape[-1] + 4), math.nan)[..., :-4].copy_(x)
+    check(name, (7, 200), "fp16", device, padded(4))
 
-    check(name, (7, 200), "fp16", device, padded)
+
+@each_op
+def test_a_stride_that_is_a_multiple_of_a_width_that_fills_its_block(name, device):
+    check(name, (7, 16), "fp16", device, padded(16))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("shape", [(1000, 384), (3, 40_000)])
+def test_torch_compile_traces_layernorm_whole(shape):
+    inputs = make_inputs(BY_NAME["layernorm"], shape, "fp32", device="cuda")
+    compiled = torch.compile(lambda *args: layernorm(*args) + 1, fullgraph=True)
+    torch.testing.assert_close(compiled(*inputs), layernorm(*inputs) + 1)
