@@ -75,3 +75,8 @@ def test_ptxas_notice_on_wgmma_is_told_of_its_own_kernel(tmp_path):
     (finding,) = kprof.explain(PROGRAMS / "wgmma.cu", arch="h100", out=tmp_path).findings
     assert (finding.rule, finding.kernel) == ("serialised-wgmma", "touched")
     assert "accumulator and operands alone" in finding.fix
+
+
+def test_a_wgmma_overlaps_the_loads_that_come_before_its_wait(tmp_path):
+    (finding,) = kprof.explain(PROGRAMS / "wgmma_waits.cu", arch="h100", out=tmp_path).findings
+    assert (finding.rule, finding.kernel) == ("no-pipelining", "waits")

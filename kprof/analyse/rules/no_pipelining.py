@@ -14,6 +14,7 @@ from kprof.analyse.code import Code
 from kprof.analyse.facts import is_mma
 from kprof.analyse.trace.traffic import Stream, streams
 from kprof.read.places import users_frame
+from kprof.read.sass import Instruction
 from kprof.records.build import Location
 from kprof.records.gpus import ARCHS, base_arch
 
@@ -114,14 +115,8 @@ def _cuda(code: Code) -> Iterator[Symptom]:
     """Find a loop that loads, stores to shared memory and only then multiplies on tensor cores."""
     for loop in code.loops:
         body = [code.sass.instructions[index] for index in loop]
-        order = [
-            step
-            for step in body
-            if step.name in ("LDG", "STS", "LDGSTS", "UTMALDG") or is_mma(step)
-        ]
-        steps = "".join(
-            "M" if is_mma(step) else {"LDG": "L", "STS": "S"}.get(step.name, "A") for step in order
-        )
+        order = [step for step in body if _letter(step)]
+        steps = "".join(map(_letter, order))
         if "M" in steps and "LS" in steps and "A" not in steps and "LM" not in steps:
             yield Symptom(
                 place=code.origins.get(order[steps.index("L")].offset),
@@ -130,6 +125,13 @@ def _cuda(code: Code) -> Iterator[Symptom]:
                 fix="Keep two tiles: fetch the next with `cp.async` while multiplying this one.",
             )
             return
+
+
+def _letter(step: Instruction) -> str:
+    """Return L for a load, S for a shared store, A for an async copy and M for a multiply."""
+    if is_mma(step) or step.opcode.startswith("WARPGROUP.DEPBAR"):  # `wgmma` runs until its wait
+        return "M"
+    return {"LDG": "L", "STS": "S", "LDGSTS": "A", "UTMALDG": "A"}.get(step.name, "")
 
 
 RULE = BuildRule(
