@@ -72,6 +72,14 @@ def usable_sms(sms: int, cluster_blocks: int) -> int:
     return sms if cluster_blocks < 3 else int(sms * (0.89 if cluster_blocks == 3 else 0.91))
 
 
+def rough_us(schedule: Schedule, sms: int) -> float:
+    """Return the busiest SM's time alone, which is much quicker to estimate."""
+    (batch, x, y, k, _, _), height, width, _, _, (_, _, splits), parts, _ = schedule
+    tiles = cdiv(batch * cdiv(x.rows, height) * cdiv(y.rows, width) * splits * parts, sms)
+    step = max(RATES.mma * height * width / (128 * 256), RATES.received_row * (height + width))
+    return tiles * cdiv(k, STEP * splits * parts) * step + RATES.cluster_sum * (splits * parts > 1)
+
+
 def time_us(schedule: Schedule, sms: int, rates: Rates = RATES) -> float:
     problem, height, width, _, pingpong, cluster, parts, resident = schedule
     (batch, x, y, k, swapped, store_cost), (down, across) = problem, schedule.units

@@ -7,7 +7,7 @@ import heapq
 from collections.abc import Iterator
 
 from ..sizes import cdiv
-from .costs import time_us, usable_sms
+from .costs import rough_us, time_us, usable_sms
 from .schedule import STEP, Problem, Schedule
 
 # A tile's height, its groups, whether they take turns, and its least and greatest width. Registers
@@ -22,7 +22,8 @@ _LAYOUTS = (
     (128, 2, True, 16, 200),
 )
 _WIDTHS = (8, 16, 32, 48, *range(64, 257, 8))  # each is a build of its own
-_FINALISTS = 24
+# So many schedules are estimated in full, and the best of those are tried with multicast.
+_SHORTLIST, _FINALISTS = 64, 16
 
 
 def fastest_schedule(problem: Problem, sms: int, *, clusters: bool) -> tuple[Schedule, float]:
@@ -58,7 +59,8 @@ def schedule_with_tile(
 
 def _estimates(tiles: list[Schedule], sms: int, clusters: bool) -> dict[Schedule, float]:
     splits = [split for tile in tiles for split in _splits(tile, sms, clusters)]
-    times = {schedule: time_us(schedule, sms) for schedule in tiles + splits}
+    shortlist = heapq.nsmallest(_SHORTLIST, tiles + splits, key=lambda each: rough_us(each, sms))
+    times = {schedule: time_us(schedule, sms) for schedule in shortlist}
     for best in heapq.nsmallest(_FINALISTS * clusters, times, key=times.__getitem__):
         times |= {shared: time_us(shared, sms) for shared in _multicasts(best, sms)}
     return times
