@@ -1,6 +1,6 @@
 """What `kprof nsys` adds to an eager training step, beside bare nsys.
 
-Three processes take 40 short turns each on the GPU, as the host's speed drifts: alone, under nsys
+Three processes take 30 short turns each on the GPU, as the host's speed drifts: alone, under nsys
 and under kprof. It needs transformers.
 """
 
@@ -42,7 +42,7 @@ def wait_for(turn):
         assert time.monotonic() < deadline, "another of the three has failed"
         time.sleep(0.005)
 
-folder, place, turns = pathlib.Path(sys.argv[1]), int(sys.argv[2]), 3 * 41
+folder, place, turns = pathlib.Path(sys.argv[1]), int(sys.argv[2]), 3 * 31
 step_ms(), step_ms()
 (folder / str(place)).touch()
 wait_for(0), wait_for(1)
