@@ -36,8 +36,11 @@
 #ifndef WHOLE  // the result has its channels last, and a multiple of 8 of them
 #define WHOLE 1
 #endif
-#ifndef REST  // the channels of a last slice that is not full are a multiple of this: 16 or 8
+#ifndef REST  // the last slice of channels is not full
 #define REST 0
+#endif
+#ifndef CLEARS  // it ends halfway through a product: 1 if it is the only slice, and else 2
+#define CLEARS 0
 #endif
 #ifndef BIASED
 #define BIASED 0
@@ -110,11 +113,13 @@ struct Maps {
   const TensorMap &x, &weight, &x_rest, &weight_rest;
 };
 
-// A product takes 16 channels. Where only 8 were loaded, a warp clears the others in each row.
-constexpr bool CLEARS = REST == 8;
-__device__ __forceinline__ void clear_after(int channels, unsigned start, int rows) {
+// A product takes 16 channels. Where only 8 are loaded, `threads` clear the others in each row.
+// That is done once if there is a single slice, and else by the fetching warp before each copy.
+constexpr bool CLEARS_ONCE = CLEARS == 1, CLEARS_EACH = CLEARS == 2;
+__device__ __forceinline__ void clear_after(int channels, unsigned start, int rows,
+                                            unsigned threads = 32) {
 #pragma unroll 1
-  for (int row = threadIdx.x % 32; row < rows; row += 32) {
+  for (int row = threadIdx.x % threads; row < rows; row += threads) {
     const unsigned at = start + row * ROW_BYTES + 2 * channels;
     asm volatile("st.shared.v4.b32 [%0], {0, 0, 0, 0};" ::"r"(at ^ at / 128 * 16 % ROW_BYTES)
                  : "memory");
@@ -126,8 +131,6 @@ __device__ __forceinline__ void fetch(const Maps& maps, Ring ring, const Work& w
   const unsigned first_phase = work.first_copy / work.slices, rest = channels % BLOCK_K;
   const int pixels = min(BLOCK_M, y.positions) + max(ring.shifts, ring.next_shifts) - 1;
   const int filters = min(BLOCK_N, y.filters);
-  // With a single slice, no copy overwrites what was cleared.
-  int slots_to_clear = ring.stages;
   bool needs_weights = true;
   for (unsigned tile = work.first_tile; tile < work.tiles; tile += work.tile_step) {
     const unsigned position = tile / work.across * BLOCK_M, line = position / y.pitch;
@@ -143,12 +146,12 @@ __device__ __forceinline__ void fetch(const Maps& maps, Ring ring, const Work& w
       const int pixel_rows = ring.shift ? 0 : pixels, filter_rows = needs_weights ? filters : 0;
       const bool is_rest = REST && slice == channels / BLOCK_K;
       wait_for_phase(ring.empty(ring.stage), ring.parity ^ 1);
-      if (CLEARS && is_rest && slots_to_clear) {
+      if (CLEARS_EACH && is_rest) {
         clear_after(rest, slot, pixel_rows), clear_after(rest, stage, filter_rows);
         fence_async();
       }
-      if (CLEARS) __syncwarp();
-      if (!CLEARS || elected()) {
+      if (CLEARS_EACH) __syncwarp();
+      if (!CLEARS_EACH || elected()) {
         arrive_expecting(full, (pixel_rows + filter_rows) * (is_rest ? 2 * rest : ROW_BYTES));
         if (pixel_rows)
           load_pixels(slot, is_rest ? maps.x_rest : maps.x, full, slice * BLOCK_K, left, top, image,
@@ -159,7 +162,6 @@ __device__ __forceinline__ void fetch(const Maps& maps, Ring ring, const Work& w
       }
       if (ring.advance() && ++slice == work.slices) {
         slice = 0, ring.next_phase();
-        if (work.slices == 1 && slots_to_clear) --slots_to_clear;
         if (++phase == f.phases) phase = 0, ++row;
       }
     }
@@ -253,13 +255,19 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS)
 
   if (warp >= WARPS) {
     if (WARPS > 4) give_up_registers<40>();
-    if (warp == WARPS && (CLEARS || elected()))
+    if (warp == WARPS && (CLEARS_EACH || elected()))
       fetch({x, weight, x_rest, weight_rest}, ring, work,
             {phases, stride_y, stride_x, pad_y, pad_x}, result, channels);
     __syncwarp();
     if (SPLITS > 1) sync_cluster(), sync_cluster();
   } else {
     if (WARPS > 4) take_registers<232>();
+    if (CLEARS_ONCE) {
+      const int rows = stages * BLOCK_N + slots * (ring.slot_bytes / ROW_BYTES);
+      clear_after(channels, weights, rows, 32 * WARPS);
+      fence_async();
+      sync_threads(3, 32 * WARPS);
+    }
     const int team = warp / 4 / GROUPS, top = warp / 4 % GROUPS * SLABS * 64;
     Sums sums = {};
     for (unsigned tile = work.first_tile + team * work.tile_step; tile < work.tiles;

@@ -9,7 +9,7 @@ import torch
 from ..checks import check_block, check_inputs, require
 from ..device import capability, may_use_cuda
 from ..replay import replayed
-from . import conv_flat, conv_gather, conv_pointwise, conv_tma, conv_wgmma
+from . import conv_flat, conv_gather, conv_pointwise, conv_tma, conv_unfold, conv_wgmma
 from .images import Convolution, Pair, convolution, precision
 
 
@@ -82,6 +82,8 @@ def _launch(
 def _fastest(c: Convolution, **config: int) -> torch.Tensor:
     if _is_for_hopper(c):
         if not config and conv_flat.suits(c):
+            if may_use_cuda(c.x) and (plan := conv_unfold.plan_for(c)):
+                return conv_unfold.launch(c, plan)
             return conv_flat.launch(c)
         if not config and conv_pointwise.suits(c):
             return conv_pointwise.launch(c)

@@ -134,7 +134,7 @@ def _plans(n: int, k: int, shifts: float) -> list[Plan]:
     if k == 64 and n in (32, 64, 128, 160, 256):
         plans += [replace(plan, parts=2) for plan in shared if 64 <= n <= 256 * 128 // plan.m]
         plans += [Plan(64, n, k, parts=2)] if n <= 128 else []
-    for splits in (2, 3, 4, 6, 8) if k == 64 and n in (16, 32, 64, 128) else ():
+    for splits in (2, 3, 4, 6, 8) if k >= 32 and n in (16, 32, 64, 128) else ():
         plans += [Plan(m, n, k, splits=splits, resident=2) for m in (64, 128) if m * n <= 128 * 64]
         plans += [Plan(128, n, k, groups=2, splits=splits)] if n >= 64 and splits <= 4 else []
     filled = (deepest(replace(plan, shifts=shifts)) for plan in plans)
@@ -153,34 +153,53 @@ def _used(plan: Plan, sms: int) -> int:
 
 
 def time_ns(sizes: Sizes, plan: Plan, sms: int) -> float:
-    """Estimate a plan's time. The constants are fitted to timings of random shapes."""
+    """Estimate a plan's time, less that of a launch.
+
+    The constants are fitted to an H100's times for up to 16 plans at each of 745 random shapes,
+    in bf16, as graphs with a cold L2: first by least squares on the logarithms, weighted towards
+    a shape's fastest plans, then by a random search for the least time lost by the plans chosen.
+    """
     blocks, positions = sizes.tiles(plan) * plan.sharers, sizes.positions(plan)
-    waves = cdiv(blocks, _used(plan, sms))
+    waves, across = cdiv(blocks, _used(plan, sms)), cdiv(sizes.filters, plan.n)
     overlap = 2 if plan.resident > 1 and waves > 1 else 1
     steps = cdiv(sizes.copies(plan), plan.sharers) * plan.shifts
-    depth = cdiv(sizes.channels, 16) * 16 / cdiv(sizes.channels, plan.k)
+    slices, straddles = cdiv(sizes.channels, plan.k), sizes.channels % 16 > 0
+    depth = cdiv(sizes.channels, 16) * 16 / slices
 
-    # A step waits for the tensor cores, the copy engine, its own instructions or the ring.
-    products = 0.284 * plan.m / 64 * depth / 16 * max(plan.n, 35 + plan.n / 2)
-    keeps = plan.stages % steps == 0 and plan.resident * sms % cdiv(sizes.filters, plan.n) == 0
+    # Rows cost more to copy if they straddle sectors or lines, or lie past the tensor's end.
+    keeps = plan.stages % steps == 0 and plan.resident * sms % across == 0
     pixels = min(plan.m, positions) / plan.shifts
     filters = min(plan.n, sizes.filters) / (waves if keeps else 1)
-    if sizes.channels % 16:  # rows straddle sectors
-        pixels, filters = 2.6 * pixels, filters * (1 if plan.pads_weights else 2.85)
-    copies = (pixels + filters) * (0.563 + 0.007 * depth * min(blocks / sms, 1))
-    step = soft_max(products, copies, 129 / overlap, 948 / plan.stages / overlap)
+    rows = pixels + filters
+    if straddles:
+        rows += 1.05 * (pixels if plan.pads_weights else rows)
+    elif slices > 1 and sizes.channels % 64:
+        rows += 0.242 * rows
+    no_filters = 0.921 * (-sizes.filters % plan.n) * (across > 1)
+    no_pixels = 0.303 * (-positions % plan.m) / plan.shifts * (positions > plan.m)
+    row = 0.649 + 0.00665 * depth * min(blocks / sms, 1)
 
-    area, results = plan.m * plan.n, sizes.lines * sizes.width * sizes.filters
+    # A step waits for the copy engine, the tensor cores, its own instructions or the ring.
+    products = 0.285 * plan.m / 64 * depth / 16 * max(plan.n, 37.0 + plan.n / 2)
+    instructions = 129 + 188 * (straddles and slices > 1) / slices
+    others = soft_max(products, instructions / overlap, 908 / (plan.stages - 1) / overlap)
+    step = soft_max(others, row * (rows + (0 if keeps else no_filters / across)))
+    last_step = soft_max(others, row * (rows + no_filters + no_pixels))
+
+    area, pixel_count = plan.m * plan.n, sizes.lines * sizes.width
     if plan.parts > 1:
-        store = 1080 + 0.048 * area + 0.00127 * plan.parts * results
+        store = 1320 + 0.099 * area + 0.00124 * plan.parts * pixel_count * sizes.filters
     elif plan.splits > 1:
-        store = 428 + 0.295 * area
+        store = 1100 + 0.319 * area
     else:
-        store = 684 + area * (0.04 if sizes.stores_vectors else 0.25)
+        store = 333 + 0.0609 * area * (1 if sizes.stores_vectors else 7.69)
     tile = steps * step + store
-    later = max(tile - store / 2, tile / 2) if plan.teams * overlap > 1 else tile
-    weights = sizes.filters * sizes.rows * sizes.cols
-    memory = ((positions + weights) * sizes.channels + 0.7 * results) / 2300
-    start = 9.8 * min(blocks, plan.resident * sms) + plan.shared_bytes / 115
-    padding = 2000 + weights * sizes.channels / 500 if plan.pads_weights else 0
-    return start + padding + soft_max(tile + (waves - 1) * later, memory)
+    later = max(tile - 0.63 * store, tile / 2) if plan.teams * overlap > 1 else tile
+    tiles = steps * last_step + store + (waves - 1) * later
+
+    weights = sizes.filters * sizes.rows * sizes.cols * sizes.channels
+    read = min(sizes.stride, sizes.rows) * min(sizes.stride, sizes.cols) * sizes.channels
+    memory = (weights + pixel_count * (read + 0.268 * sizes.filters)) / 1640
+    start = 8.3 * min(blocks, plan.resident * sms) + plan.shared_bytes / 111
+    padding = 1980 + weights / 413 if plan.pads_weights else 0
+    return start + padding + soft_max(tiles, memory)

@@ -11,7 +11,7 @@ from ..matmul.operands import Product
 from ..sizes import cdiv
 from .images import Convolution, rows_of
 
-_VECTOR, _BLOCK = 8, 256
+_VECTOR, _BLOCK, _MANY_PIXELS = 8, 256, 25_000
 
 
 @triton.jit
@@ -31,7 +31,10 @@ def suits(c: Convolution) -> bool:
     if not ((rows, cols) == c.stride == (1, 1) and c.padding == (0, 0)):
         return False
     if _is_one_matrix(c):
-        return not (filters <= 32 and channels < 128 and channels % 8 == 0)
+        # Read from 240 shapes timed both ways: `conv_wgmma` has narrower tiles and boxes.
+        is_thin = filters <= 128 or channels % 64 > 0
+        gains = filters <= 32 or (is_thin and c.y.numel() // filters >= _MANY_PIXELS)
+        return not (gains and channels % 8 == filters % 8 == 0)
     # A bias takes a pass over the result. `conv_wgmma` takes one over the input instead.
     may_add = filters < 2 * channels and c.y.stride(1) % _VECTOR == 0
     return c.x.is_contiguous() and c.y.is_contiguous() and (c.bias is None or may_add)

@@ -98,7 +98,7 @@ def _setup(g: Geometry, plan: Plan, sms: int, dtype: torch.dtype, has_bias: bool
         BF16=int(dtype == torch.bfloat16), BLOCK_M=plan.m, BLOCK_N=plan.n, BLOCK_K=plan.k,
         GROUPS=plan.groups, TEAMS=plan.teams, SPLITS=plan.splits, PARTED=int(is_parted),
         WHOLE=int(sizes.stores_vectors), BIASED=int(has_bias and not is_parted),
-        REST=math.gcd(rest, 16) if rest else 0,
+        REST=int(rest > 0), CLEARS=min(cdiv(sizes.channels, plan.k), 2) if rest % 16 else 0,
     )  # fmt: skip
     numbers = (
         sizes.positions(plan), pitch, *g.y_shape[2:], sizes.filters, sizes.channels,

@@ -60,7 +60,9 @@ def test_every_plan_is_exact(plan, dtype, layout, filters, monkeypatch):
     plan = PLANS[plan]
     if plan.parts > 1 and filters % 8:
         plan = dataclasses.replace(plan, parts=1)  # parts are stored in whole vectors
-    for channels, padding in [(88, (1, 1)), (112, (0, 0)), (136, (3, 4))]:
+    for channels, padding in [(88, (1, 1)), (112, (0, 0)), (136, (3, 4)), (plan.k - 8, (1, 1))]:
+        if plan.sharers > 2 and channels < plan.k:
+            continue  # too few copies to share
         x = whole_numbers(3, channels, 13, 22, dtype=dtype).contiguous(memory_format=layout)
         x[1, 5, 12, 21].fill_(torch.nan)
         x[2, channels - 1, 0, 0].fill_(torch.inf)
@@ -85,6 +87,16 @@ def test_every_plan_is_exact(plan, dtype, layout, filters, monkeypatch):
         ((9, 24, 57, 75), 160, (5, 5), 2, 2),
         ((16, 56, 100, 91), 120, (7, 7), 2, 3),
         ((16, 88, 64, 64), 64, (4, 4), 2, 1),
+        ((7, 24, 8, 11), 48, (7, 7), 1, 3),
+        ((9, 4, 31, 33), 40, (3, 3), 1, 1),
+        ((9, 8, 31, 33), 40, (3, 3), 2, 1),
+        ((3, 12, 31, 33), 40, (2, 3), 1, 1),
+        ((20, 3, 99, 130), 24, (5, 6), (2, 3), (1, 4)),
+        ((2, 8, 31, 33), 32, (7, 7), 2, 3),
+        ((9, 4, 120, 130), 72, (7, 7), 2, 3),
+        ((9, 8, 120, 130), 72, (5, 5), 1, 2),
+        ((9, 40, 56, 57), 200, (1, 1), 1, 0),
+        ((2, 1, 4000), 80, (400,), 160, 200),
         ((3, 100, 31, 1), 3, (7, 1), 1, (3, 0)),
         ((2, 32, 40, 41), 48, (8, 8), 8, 0),
         ((2, 32, 40, 41), 48, (2, 2), 9, 130),  # more than a tensor map can say
