@@ -230,9 +230,16 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
     stage = stage + 1 < STAGES ? stage + 1 : 0;
     if (rest > depth || !is_inside) continue;
     slices = shared + stage * (X::SIZE + Y::SIZE);
+    const float *x_slice = slices + x_lane, *y_slice = slices + y_lane;
+    if (rest - warp_k > WARP_K - 8) {
 #pragma unroll
-    for (int i = 0; i < WARP_K; i += 8)
-      multiply(sums, slices + x_lane + X::offset(0, i), slices + y_lane + Y::offset(0, i));
+      for (int i = 0; i < WARP_K; i += 8)
+        multiply(sums, x_slice + X::offset(0, i), y_slice + Y::offset(0, i));
+    } else {
+#pragma unroll 1
+      for (int i = 0; i < rest - warp_k; i += 8)
+        multiply(sums, x_slice + X::offset(0, i), y_slice + Y::offset(0, i));
+    }
   }
   __syncthreads();
   if (is_inside) put(sums, shared + slot * C_SIZE, warp_m + lane / 4, warp_n + lane % 4 * 2);

@@ -8,7 +8,7 @@ import pytest
 import torch
 from kprof_kernels import gemm
 from kprof_kernels.matmul import fp32
-from kprof_kernels.matmul.fp32 import split, split_plan, widened, widened_plan
+from kprof_kernels.matmul.fp32 import shallow, split, split_plan, widened, widened_plan
 from kprof_kernels.matmul.fp32.problem import Matrix, Problem, problem_of
 from kprof_kernels.matmul.operands import product
 from torch.nn import functional
@@ -83,6 +83,20 @@ def test_every_widened_tile_is_exact_on_whole_numbers(hopper, tile, lines):
     want = getattr(functional, activation)(a.double() @ b.double() + bias)
     result = widened.launch(p, problem_of(p), plan).double()
     torch.testing.assert_close(result, want, rtol=0, atol=1e-5)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    ("m", "n", "k"), [(33, 32, 1), (5000, 88, 8), (300, 1001, 3), (131, 260, 11), (4100, 4099, 16)]
+)
+@pytest.mark.parametrize("layout", ["nn", "nt", "tn"])
+def test_shallow_products_are_exact_on_whole_numbers(m, n, k, layout):
+    a = whole_numbers(m, k, "odd", layout[0] == "t")
+    b = whole_numbers(k, n, "strided" if m % 2 else "aligned", layout[1] == "t")
+    bias = torch.randint(-9, 9, (n,), device="cuda").float()
+    p = product(a, b, bias, "relu")
+    p.c.fill_(torch.nan)
+    assert torch.equal(shallow.launch(p).double(), (a.double() @ b.double() + bias).relu())
 
 
 @pytest.mark.gpu

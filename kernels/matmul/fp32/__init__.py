@@ -1,7 +1,7 @@
-"""The default fp32 product on sm_90, without TF32. It picks between two kernels.
+"""The default fp32 product on sm_90, without TF32. It picks among three kernels.
 
-`split` is up to twice as fast where the arithmetic bounds a product. `widened` starts sooner, takes
-odd rows as they are, and is the more exact, which shows in short sums.
+`split` is the fastest where the arithmetic bounds a product. `widened` starts sooner, takes odd
+rows as they are, and is the most exact, which shows in short sums. `shallow` is for a few terms.
 """
 
 from __future__ import annotations
@@ -13,10 +13,11 @@ import torch
 from ...checks import is_interpreted
 from ...device import capability, may_use_cuda, sm_count
 from ..operands import Product, precision
-from . import split, split_plan, widened, widened_plan
+from . import shallow, split, split_plan, widened, widened_plan
 from .problem import Problem, problem_of
 
-_SHORT_SUM = 128
+_SHORT_SUM = 128  # up to here, the split's truncation can show beside cuBLAS's rounding
+_FEW_ROWS = 16
 
 
 def suits(p: Product) -> bool:
@@ -24,6 +25,8 @@ def suits(p: Product) -> bool:
 
 
 def launch(p: Product) -> torch.Tensor:
+    if may_use_cuda(p.a) and shallow.suits(p):
+        return shallow.launch(p)
     may_widen = may_use_cuda(p.a) and _has_fast_fp64(p.a.get_device())
     # The emulator, on which `kprof sanitize` runs CUDA kernels with no GPU, has no clusters.
     problem, clusters = problem_of(p), not is_interpreted()
@@ -35,7 +38,7 @@ def launch(p: Product) -> torch.Tensor:
 
 @functools.cache
 def _has_fast_fp64(device: int) -> bool:
-    """The H800 and the H20 are sm_90 with fp64 cut to a sixtieth. Only the name tells."""
+    """The H800 and the H20 are sm_90 too, but have little fp64."""
     return any(model in torch.cuda.get_device_name(device) for model in ("H100", "H200"))
 
 
@@ -47,7 +50,8 @@ def fastest_plan(
     if not may_widen:
         return split_plan.fastest_plan(layouts, sms)
     time_ns, plan = widened_plan.fastest_plan(problem, sms, clusters)
-    if layouts.k <= _SHORT_SUM or min(layouts.m, layouts.n) <= 16:
+    if layouts.k <= _SHORT_SUM or min(layouts.m, layouts.n) <= _FEW_ROWS:
         return plan
     rival = split_plan.fastest_plan(layouts, sms)
-    return rival if 0.95 * split_plan.time_ns(layouts, rival, sms) < time_ns else plan
+    # The two estimates are fitted apart, and this factor picks best between them.
+    return rival if 0.93 * split_plan.time_ns(layouts, rival, sms) < time_ns else plan
