@@ -53,5 +53,4 @@ def fastest_plan(
     if layouts.k <= _SHORT_SUM or min(layouts.m, layouts.n) <= _FEW_ROWS:
         return plan
     rival = split_plan.fastest_plan(layouts, sms)
-    # The two estimates are fitted apart, and this factor picks best between them.
-    return rival if 0.93 * split_plan.time_ns(layouts, rival, sms) < time_ns else plan
+    return rival if split_plan.time_ns(layouts, rival, sms) < time_ns else plan
