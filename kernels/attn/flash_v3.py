@@ -23,7 +23,11 @@ _BARRIER_BYTES = 256
 
 @dataclass(frozen=True)
 class _Tile:
-    """A tile's shape, and a model of its time that was fitted to 336 shapes on Hopper."""
+    """A tile's shape, and a model of its time.
+
+    The model was fitted to every tile's times at 336 random shapes on an H200, and then moved by a
+    random search, so that the tile it picks loses least to the fastest one.
+    """
 
     queries: int
     keys: int
