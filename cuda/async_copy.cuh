@@ -2,6 +2,9 @@
 // until their data is used. Before sm_80 they are plain copies.
 #pragma once
 
+// A policy for L2, as `createpolicy.fractional` encodes it.
+constexpr unsigned long long EVICT_FIRST = 0x12F0ull << 48;
+
 __device__ __forceinline__ unsigned shared_address(const void* pointer) {
   return unsigned(__cvta_generic_to_shared(pointer));
 }
@@ -22,6 +25,13 @@ __device__ __forceinline__ void copy_async(void* to, const void* from, bool insi
 __device__ __forceinline__ void copy_part_async(void* to, const void* from, int bytes) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(to)), "l"(from),
                "r"(bytes)
+               : "memory");
+}
+
+// `copy_async` for what is read only once. L2 evicts it first, and so keeps what others wrote.
+__device__ __forceinline__ void copy_once_async(void* to, const void* from, bool inside) {
+  asm volatile("cp.async.cg.shared.global.L2::cache_hint [%0], [%1], 16, %2, %3;"
+               ::"r"(shared_address(to)), "l"(from), "r"(inside ? 16 : 0), "l"(EVICT_FIRST)
                : "memory");
 }
 #endif

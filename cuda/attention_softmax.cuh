@@ -1,4 +1,4 @@
-// The online softmax, on scores as wgmma leaves them in registers.
+// The online softmax, on scores as the tensor cores leave them in registers.
 #pragma once
 
 // A thread holds pairs of columns, 8 apart, in two rows, 8 apart. Four lanes share those rows.
@@ -9,6 +9,14 @@ __device__ __forceinline__ float exp2_fast(float x) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(x));
   return x;
 }
+
+// A query whose scores are all -inf gets zeros, as in PyTorch.
+__device__ __forceinline__ float inverse_of(float total) {
+  return total == 0 ? 0 : __fdividef(1, total);
+}
+
+// A maximum starts here, not at -inf, so that a block of -inf scores gives 0 and not NaN.
+constexpr float LOWEST = -3.0e38f;
 
 class Softmax {
  public:
@@ -39,16 +47,16 @@ class Softmax {
     return has_grown;
   }
 
-  // A query whose scores are all -inf gets zeros, as in PyTorch.
-  __device__ float inverse_total(int row) const {
-    float sum = total[row] + __shfl_xor_sync(~0u, total[row], 1);
-    sum += __shfl_xor_sync(~0u, sum, 2);
-    return sum == 0 ? 0 : __fdividef(1, sum);
+  __device__ float peak_of(int row) const { return peak[row]; }
+
+  __device__ float total_of(int row) const {
+    const float sum = total[row] + __shfl_xor_sync(~0u, total[row], 1);
+    return sum + __shfl_xor_sync(~0u, sum, 2);
   }
 
+  __device__ float inverse_total(int row) const { return inverse_of(total_of(row)); }
+
  private:
-  // A maximum starts here, not at -inf, so that a block of -inf scores gives 0 and not NaN.
-  static constexpr float LOWEST = -3.0e38f;
   // An old maximum serves until a weight would pass 2^SLACK, which fp16 holds with ease.
   static constexpr float SLACK = 8;
 
@@ -87,5 +95,6 @@ class Softmax {
   }
 
   const float scale;
-  float peak[2], total[2];  // each lane has its own part of a row's total
+  float peak[2] = {LOWEST, LOWEST};
+  float total[2] = {};  // each lane has its own part of a row's total
 };

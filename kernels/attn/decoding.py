@@ -4,7 +4,6 @@ All the queries that share a key head are the rows of one tile. If those tiles a
 the GPU, the keys are split among programs, and a second kernel merges their parts.
 """
 
-import dataclasses
 from typing import no_type_check
 
 import torch
@@ -99,20 +98,6 @@ def suits(h: Heads) -> bool:
     return has_few and not h.causal and h.q.element_size() == 2 and capability(h.q) >= 80
 
 
-def as_one_tile(h: Heads) -> Heads | None:
-    """Return a key head's single queries as one head, if they should not have their keys split.
-
-    With about a tile for each SM and few keys, `attention_wgmma`'s early copies matter more.
-    """
-    batch, key_heads, k_len, dim = h.k.shape
-    if h.q.shape[2] > 1 or k_len > 4096 or dim > 128:
-        return None
-    if not 0.55 <= batch * key_heads / sm_count(h.q) <= 2:
-        return None
-    q, out = (torch.unflatten(x[:, :, 0], 1, (key_heads, -1)) for x in (h.q, h.out))
-    return dataclasses.replace(h, q=q, out=out)
-
-
 def decode(h: Heads, **config: int) -> torch.Tensor:
     _, sharing, q_len, k_len = h.sizes
     tiles, sms, dim = h.k.shape[0] * h.k.shape[1], sm_count(h.q), h.padded_dim
@@ -138,6 +123,11 @@ def _parts(tiles: int, k_len: int, sms: int, wave: int) -> int:
     return min(range(1, 5), key=cost)
 
 
+def _most_parts(tiles: int, sms: int) -> int:
+    """Return a bound that holds for any count of keys, so that a growing cache compiles once."""
+    return next_power_of_2(clamp(2 * sms // tiles, 4, _MOST_PARTS))
+
+
 def launch(h: Heads, blocks: Blocks, parts: int) -> torch.Tensor:
     count, sharing, q_len, k_len = h.sizes
     batch, key_heads, _, dim = h.k.shape
@@ -154,8 +144,10 @@ def launch(h: Heads, blocks: Blocks, parts: int) -> torch.Tensor:
         num_warps=blocks.warps, num_stages=blocks.stages,
     )  # fmt: skip
     if parts > 1:
+        most = _most_parts(batch * key_heads, sm_count(h.q))
         merge_kernel[(queries,)](
             scratch, h.out, h.out.stride(), count, q_len, parts,
-            chained, dim, next_power_of_2(parts), h.padded_dim, launch_pdl=chained,
+            chained, dim, most, h.padded_dim,
+            num_warps=8 if most * h.padded_dim > 8192 else 4, launch_pdl=chained,
         )  # fmt: skip
     return h.out

@@ -11,7 +11,7 @@ from ..device import capability, may_use_cuda
 from ..matmul.operands import precision
 from ..replay import replayed
 from ..tma import can_describe
-from . import decoding, flash_tma, flash_v2, flash_v3
+from . import decoding, decoding_cuda, flash_tma, flash_v2, flash_v3
 from .blocks import choose_blocks
 from .heads import Heads, heads
 
@@ -77,21 +77,30 @@ def multi_head_attention(
 def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
     if h.is_empty:
         return h.out.zero_()
+    has_tma = _has_tma(h)
+    takes_cuda = has_tma and may_use_cuda(h.q)
     if "BLOCK_M" not in config and decoding.suits(h):
-        packed = decoding.as_one_tile(h)
-        if config or packed is None or not _launch_v3(packed, {"BLOCK_M": 64}):
+        if takes_cuda and not config:
+            decoding_cuda.decode(h)
+        else:
             decoding.decode(h, **config)
-    elif not _launch_v3(h, config):
-        (flash_tma if _has_tma(h) else flash_v2).launch(h, choose_blocks(h, **config))
+    elif takes_cuda and (plan := flash_v3.choose_plan(packed := _packed(h), **config)):
+        flash_v3.launch(packed, plan)
+    else:
+        (flash_tma if has_tma else flash_v2).launch(h, choose_blocks(h, **config))
     return h.out
 
 
-def _launch_v3(h: Heads, config: dict[str, int]) -> bool:
-    """Launch the CUDA C++ kernel if it takes this call, and return whether it did."""
-    plan = flash_v3.choose_plan(h, **config) if may_use_cuda(h.q) and _has_tma(h) else None
-    if plan:
-        flash_v3.launch(h, plan)
-    return plan is not None
+def _packed(h: Heads) -> Heads:
+    """Return the heads that share a key head as one, if they are short and lie back to back."""
+    _, sharing, q_len, _ = h.sizes
+    if sharing == 1 or q_len >= 128 or h.causal:
+        return h
+    if q_len > 1 and any(x.stride(1) != q_len * x.stride(2) for x in (h.q, h.out)):
+        return h
+    batch, key_heads, _, dim = h.k.shape
+    q, out = (x.view(batch, key_heads, -1, dim) for x in (h.q, h.out))
+    return dataclasses.replace(h, q=q, out=out)
 
 
 def _has_tma(h: Heads) -> bool:

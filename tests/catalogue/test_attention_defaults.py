@@ -8,11 +8,15 @@ from support.placed import placed
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import scaled_dot_product_attention
 
+from kprof.worker.cuda.kernel import watched
+
 on_gpu = placed("attention", "tuned", devices=("cuda",))
 either_mask = pytest.mark.parametrize("causal", [False, True])
 
 
 def formula(q, k, v, causal=False):
+    if not causal and q.shape[1] != k.shape[1]:  # PyTorch would copy the keys for each head
+        return formula(q.reshape(*k.shape[:2], -1, q.shape[3]), k, v).reshape(q.shape)
     with sdpa_kernel(SDPBackend.MATH):
         return scaled_dot_product_attention(
             q.double(), k.double(), v.double(), is_causal=causal, enable_gqa=True
@@ -91,13 +95,32 @@ def test_nan_and_infinite_scores_in_any_block(run, causal, queries):
         (70, 16, 16, 1, 700, 64),
         (25, 16, 4, 1, 900, 64),  # about a tile for each of 132 SMs
         (13, 16, 16, 1, 333, 128),
-        (50, 8, 8, 1, 3000, 128),  # a few tiles past a wave
+        (35, 8, 4, 1, 3100, 128),  # a few tiles past a wave
+        (75, 8, 4, 1, 500, 128),  # three blocks for each SM
         (3, 12, 2, 5, 3000, 80),
         (2, 64, 1, 1, 40000, 256),
+        (1, 8, 8, 1, 1, 32),
+        (2, 12, 4, 7, 1000, 24),
+        (3, 16, 8, 2, 777, 160),
+        (1, 71, 1, 1, 2000, 64),
+        (2, 32, 4, 23, 900, 128),  # too many rows to decode, so the heads are packed
     ],
 )
 def test_decoding(run, sizes):
     check(run, *inputs(run, *sizes))
+
+
+@on_gpu
+@pytest.mark.parametrize("batch", [1, 3, 8, 18])
+def test_a_growing_cache_needs_few_builds(run, batch):
+    """What lies past the cache's end is NaN, as it may be in memory that was never written."""
+    q, k, v = inputs(run, batch, 32, 8, 1, 7000, 64)
+    builds = set()
+    with watched(lambda call: builds.add((call.name, *call.macros.items()))):
+        for keys in (7000, 4097, 2500, 2048, 1025, 700, 257, 129, 64, 17, 2, 1):
+            k[:, :, keys:] = v[:, :, keys:] = torch.nan
+            check(run, q, k[:, :, :keys], v[:, :, :keys])
+    assert 1 <= len(builds) <= 3
 
 
 @placed("multi_head_attention", devices=("cuda",))
@@ -112,3 +135,34 @@ def test_heads_that_are_split_by_strides(run, queries):
 def test_decoding_merges_the_parts_of_a_strided_cache(run):
     k, v = run.random(1, 400, 2, 1, 24)[:, :270].permute(2, 0, 3, 1, 4)
     check(run, run.random(1, 2, 3, 24).transpose(1, 2), k, v)
+
+
+_KINDS = [(2, 8, 8, 1500, 1500, 128), (1, 16, 2, 1, 20000, 128), (4, 32, 8, 1, 3000, 64)]
+
+
+@on_gpu
+@pytest.mark.parametrize("sizes", _KINDS)
+def test_a_graph_follows_its_inputs(run, sizes):
+    tensors, graph = inputs(run, *sizes), torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        result = run(*tensors)
+    for _ in range(3):
+        for x in tensors:
+            x.normal_()
+        graph.replay()
+        assert torch.equal(result, run(*tensors))
+
+
+@on_gpu
+@pytest.mark.parametrize("sizes", _KINDS)
+def test_two_streams_at_once(run, sizes):
+    cases = [(torch.cuda.Stream(), inputs(run, *sizes), []) for _ in range(2)]
+    expected = [run(*tensors) for _, tensors, _ in cases]
+    torch.cuda.synchronize()
+    for stream, tensors, results in cases:
+        with torch.cuda.stream(stream):
+            torch.cuda._sleep(20_000_000)  # so that both queues fill before either runs
+            results += [run(*tensors) for _ in range(20)]
+    torch.cuda.synchronize()
+    for (_, _, results), right in zip(cases, expected, strict=True):
+        assert all(torch.equal(result, right) for result in results)
