@@ -111,6 +111,12 @@ def test_decoding(run, sizes):
 
 
 @on_gpu
+def test_decoding_in_triton_as_on_other_gpus(run):
+    for keys in (9001, 300):
+        check(run, *inputs(run, 1, 16, 2, 1, keys, 128), stages=3)
+
+
+@on_gpu
 @pytest.mark.parametrize("batch", [1, 3, 8, 18])
 def test_a_growing_cache_needs_few_builds(run, batch):
     """What lies past the cache's end is NaN, as it may be in memory that was never written."""
