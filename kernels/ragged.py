@@ -31,6 +31,16 @@ def aligned(size, ALIGN: tl.constexpr):
     return size if ALIGN == 1 or ALIGN == 16 else tl.multiple_of(size & -ALIGN, ALIGN)
 
 
+@triton.jit
+@no_type_check
+def columns_from(start, BLOCK: tl.constexpr, ALIGN: tl.constexpr):
+    """A block's columns, in runs no longer than a row's vectors.
+
+    Triton would give a thread 16 bytes of an aligned weight, and then load them one by one.
+    """
+    return tl.max_contiguous(start + tl.arange(0, BLOCK), min(ALIGN, BLOCK))
+
+
 def should_peel(cols: int, stride: int) -> bool:
     """Input and output rows are misaligned alike only when the input is contiguous."""
     return cols % 16 != 0 and stride == cols and cols >= _NARROWEST

@@ -15,8 +15,10 @@ from triton.language.extra import cuda
 from ..checks import check_inputs
 from ..device import capability
 from ..ragged import body_of, edges_of
+from ..replay import replayed
 from ..row_tiles import columns, sum_along
 from ..tensors import as_rows, dense
+from .chunked import WIDEST_CHUNKED, sum_chunked
 from .plan import load_once, plan, this_part
 
 
@@ -58,6 +60,7 @@ def sum_kernel(
     tl.store(out_ptr + row * parts + part, total, row < rows)
 
 
+@replayed()
 def row_sum(
     x: torch.Tensor, *, BLOCK: int | None = None, ROWS: int | None = None, warps: int | None = None
 ) -> torch.Tensor:
@@ -66,7 +69,11 @@ def row_sum(
     out = torch.empty(x.shape[:-1], dtype=x.dtype, device=x.device)
     if not x.numel():
         return out.zero_()
-    return sum_into(out, *as_rows(x), BLOCK, ROWS, warps)
+    x, rows, cols, stride = as_rows(x)
+    if cols > WIDEST_CHUNKED or (BLOCK, ROWS, warps) != (None, None, None):
+        return sum_into(out, x, rows, cols, stride, BLOCK, ROWS, warps)
+    sum_chunked(out, x, rows, cols, stride)
+    return out
 
 
 def total(x: torch.Tensor, *, BLOCK: int | None = None, warps: int | None = None) -> torch.Tensor:

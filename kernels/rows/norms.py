@@ -13,7 +13,6 @@ import triton.language as tl
 from triton.language.extra import cuda
 
 from ..checks import check_block, require
-from ..device import launch_options
 from ..ragged import body_of, edges_of
 from ..replay import replayed
 from ..row_tiles import columns, rows_of, sum_along
@@ -252,8 +251,17 @@ def _normalise(
     else:
         # The weights of a peeled row are not aligned with it, unless they are shifted.
         may_peel = not centre or should_shift(x.element_size(), rows, cols)
-        tile, warps = choose_tile(x, rows, cols, stride, tile_rows, warps, may_peel=may_peel)
-    grid, options = (cdiv(rows, tile.rows),), launch_options(warps, tile.chained)
+        tile, warps = choose_tile(
+            x,
+            rows,
+            cols,
+            stride,
+            tile_rows,
+            warps,
+            may_peel=may_peel,
+            inputs=1 if residual is None else 2,
+        )
+    grid, options = (cdiv(rows, tile.rows),), tile.options(warps)
     if centre:
         weight, bias, pitch = shifted(weight, bias, rows) if tile.peel else (weight, bias, None)
         layernorm_kernel[grid](x, weight, bias, y, rows, *sizes, pitch, *tile, **options)

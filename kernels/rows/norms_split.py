@@ -14,7 +14,7 @@ import triton.language as tl
 from triton.language.extra import cuda
 
 from ..device import launch_options, may_chain, sm_count
-from ..ragged import aligned, alignment
+from ..ragged import aligned, alignment, columns_from
 from ..sizes import cdiv, clamp, next_power_of_2
 from .norms_wide import WIDEST_HELD, Tensors, load_input
 
@@ -25,9 +25,9 @@ _MOST_PARTS = 2048
 
 @triton.jit
 @no_type_check
-def _this_part(cols, parts, BLOCK: tl.constexpr):
+def _this_part(cols, parts, BLOCK: tl.constexpr, ALIGN: tl.constexpr):
     """The program's row, and its columns and their mask."""
-    col = tl.program_id(0) % parts * BLOCK + tl.arange(0, BLOCK)
+    col = columns_from(tl.program_id(0) % parts * BLOCK, BLOCK, ALIGN)
     return (tl.program_id(0) // parts).to(tl.int64), col, col < cols
 
 
@@ -46,7 +46,7 @@ def measure_parts_kernel(
     CHAINED: tl.constexpr,
 ):
     cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
-    row, col, mask = _this_part(cols, parts, BLOCK)
+    row, col, mask = _this_part(cols, parts, BLOCK, ALIGN)
     if CHAINED:
         cuda.gdc_wait()
         cuda.gdc_launch_dependents()
@@ -79,7 +79,7 @@ def scale_parts_kernel(
     CHAINED: tl.constexpr,
 ):
     cols, stride = aligned(cols, ALIGN), aligned(stride, ALIGN)
-    row, col, mask = _this_part(cols, parts, BLOCK)
+    row, col, mask = _this_part(cols, parts, BLOCK, ALIGN)
     at = row * cols + col
     # The first launch has waited for whatever wrote these. Only the L1 can still be stale.
     weight = tl.load(weight_ptr + col, mask, cache_modifier=".cg").to(tl.float32)

@@ -8,7 +8,7 @@ import torch
 import triton
 import triton.language as tl
 
-from ..ragged import aligned, alignment
+from ..ragged import aligned, alignment, columns_from
 from ..sizes import clamp
 
 WIDEST_HELD = 32768  # in the registers of one program
@@ -92,7 +92,7 @@ def norm_wide_kernel(
 
     # Backwards, because the end of the row is the likeliest to be in the cache still.
     for block in range((cols - 1) // BLOCK, -1, -1):
-        col = block * BLOCK + lane
+        col = columns_from(block * BLOCK, BLOCK, ALIGN)
         at = row * cols + col
         x = load_input(x_ptr + col, residual_ptr, at, col < cols)
         if sum_ptr is not None:

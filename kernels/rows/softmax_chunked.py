@@ -9,7 +9,6 @@ import triton
 import triton.language as tl
 from triton.language.extra import cuda
 
-from ..device import launch_options
 from ..ragged import body_of, edges_of
 from ..row_tiles import columns, max_along, rows_of, sum_along
 from ..sizes import cdiv
@@ -61,6 +60,4 @@ def softmax_chunked_kernel(
 def launch_chunked(x: torch.Tensor, y: torch.Tensor, rows: int, cols: int, stride: int) -> None:
     tile, warps = choose_tile(x, rows, cols, stride)
     grid = (cdiv(rows, tile.rows),)
-    softmax_chunked_kernel[grid](
-        x, y, rows, cols, stride, *tile, **launch_options(warps, tile.chained)
-    )
+    softmax_chunked_kernel[grid](x, y, rows, cols, stride, *tile, **tile.options(warps))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import torch
 
-from ..device import may_chain, sm_count
+from ..device import launch_options, may_chain, sm_count
 from ..ragged import alignment, body_width, should_peel
 from ..sizes import cdiv, clamp, next_power_of_2
 
@@ -28,6 +28,18 @@ class Tile(NamedTuple):
     align: int
     exact: bool  # whether the width and the stride both equal `block`
     chained: bool
+
+    def options(self, warps: int) -> dict[str, int]:
+        """Return the keywords of its launch.
+
+        With no limit on registers, ptxas saves some by loading a thread's last rows only when its
+        first are done, and the thread waits for memory twice.
+        """
+        options = launch_options(warps, self.chained)
+        fits = 1024 <= self.rows * self.block <= 32 * warps * _THREAD_ELEMENTS
+        if self.chained and self.block == self.chunk <= 64 and fits:
+            options["maxnreg"] = 64
+        return options
 
 
 def plain_tile(
@@ -55,6 +67,7 @@ def choose_tile(
     warps: int | None = None,
     *,
     may_peel: bool = True,
+    inputs: int = 1,
 ) -> tuple[Tile, int]:
     """A tile of chunks and its warps, with the rows or the warps that a caller sets."""
     size, align = x.element_size(), alignment(cols, stride)
@@ -62,7 +75,7 @@ def choose_tile(
     vector, width = 16 // size if peel else min(align, 16 // size), body_width(cols, peel)
     # Elements for each SM. It is only compared, so torch.compile keeps `rows` symbolic.
     load = rows * cols // sm_count(x)
-    threads = _row_threads(load, width, vector, size)
+    threads = _row_threads(load, width, vector, size, inputs)
     if warps:
         threads = max(threads, 32 * warps // (tile_rows or max(32 * warps // threads, 1)))
     chunk, row_warps = threads * vector, cdiv(threads, 32)
@@ -102,7 +115,7 @@ def _warps(load: int, thread_elements: int) -> int:
     return warps
 
 
-def _row_threads(load: int, width: int, vector: int, element_bytes: int) -> int:
+def _row_threads(load: int, width: int, vector: int, element_bytes: int, inputs: int) -> int:
     """Few threads need few shuffles, and each has many bytes in flight. Many finish sooner."""
     vectors, vector_bytes = width // vector, vector * element_bytes
     lanes = next_power_of_2(vectors)
@@ -119,12 +132,15 @@ def _row_threads(load: int, width: int, vector: int, element_bytes: int) -> int:
     # A narrow row is one chunk, so that a warp's access is one run of bytes.
     if lanes <= 8 if vector_bytes == 16 else vector_bytes == 8 and 0.75 * lanes < vectors <= 16:
         return lanes
-    if vector == 8 and threads <= 16 and width > 30 * threads:
-        return 2 * threads
-    if vector == 8 and threads in (16, 32) and load > 8 * _SMALL_LOAD:
-        return threads // 2 if cdiv(width, 4 * threads) % 2 else threads  # no half-empty chunk
+    is_long = vector == 8 and inputs == 1 and load > 8 * _SMALL_LOAD
+    if is_long and threads in (16, 32) and cdiv(width, 4 * threads) % 2:
+        return threads // 2  # the last chunk would be half empty
     # Accesses coalesce if a chunk has 64 bytes of each row. With fewer, each chunk touches every
     # cache line of the tile, so a thread gets few of them: six of 2 bytes, down to three of 16.
     thread_bytes = 12 * (vector_bytes.bit_length() - 1)
     narrow = next_power_of_2(cdiv(width * element_bytes, thread_bytes))
-    return max(threads, min(64 // vector_bytes, narrow))
+    threads = max(threads, min(64 // vector_bytes, narrow))
+    # Within a warp, a few long chunks move faster than many short ones.
+    while threads < 32 and width * element_bytes * inputs > 60 * threads:
+        threads *= 2
+    return threads

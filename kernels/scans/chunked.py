@@ -9,7 +9,6 @@ import triton
 import triton.language as tl
 from triton.language.extra import cuda
 
-from ..device import launch_options
 from ..row_tiles import columns, rows_of, sum_along
 from ..rows.chunks import chunk_masks, known_sizes, load_chunks
 from ..rows.tiling import choose_tile
@@ -53,6 +52,6 @@ def cumsum_chunked(x: torch.Tensor) -> torch.Tensor:
     tile, warps = choose_tile(x, rows, cols, stride, may_peel=False)
     constants = tile.block, tile.rows, tile.chunk, tile.align, tile.exact, tile.chained
     cumsum_chunked_kernel[(cdiv(rows, tile.rows),)](
-        x, y, rows, cols, stride, *constants, **launch_options(warps, tile.chained)
+        x, y, rows, cols, stride, *constants, **tile.options(warps)
     )
     return y

@@ -61,7 +61,7 @@ def test_a_thread_takes_several_narrow_rows_when_there_are_many(name, device):
 @pytest.mark.parametrize("name", NORMS)
 def test_rows_that_are_split_held_whole_and_read_twice(name, device):
     sms = sm_count(torch.empty(0, device=device))
-    for shape in ((1, 33001), (sms // 4 + 1, 17048), (sms, 32776)):
+    for shape in ((1, 33001), (sms // 4 + 1, 17048), (sms, 32772)):
         check(name, shape, "bf16", device)
 
 
