@@ -82,7 +82,7 @@ __device__ __forceinline__ void produce(const TensorMap& x_whole, const TensorMa
   for (int i = 0; i < CLUSTER_N; ++i) x_blocks |= 1 << first + rank_m() + i * CLUSTER_M;
   for (int i = 0; i < CLUSTER_M; ++i) y_blocks |= 1 << first + rank_n() * CLUSTER_M + i;
   Ring ring{work.stages};
-  unsigned unit = cluster();
+  unsigned unit = work.first();
   do {
     const Tile tile = work.tile(unit);
     const Slices<BLOCK_M, X_TRANSPOSED, CLUSTER_N> x(x_whole, x_cut, tile.matrix * work.x_is_batch,
@@ -97,7 +97,7 @@ __device__ __forceinline__ void produce(const TensorMap& x_whole, const TensorMa
       x.load(to, step, full, x_blocks, work.x_policy);
       y.load(to + X_BYTES, step, full, y_blocks, work.y_policy);
     }
-  } while (!SPLIT && (unit += clusters()) < work.per_part.value);
+  } while (!SPLIT && (unit += clusters()) < work.end());
   // A block must not exit while another's warps may still arrive at its barriers.
 #pragma unroll 1
   for (int i = 0; PLANE > 1 && i < work.stages; ++i, ring.advance())
@@ -156,16 +156,16 @@ __device__ __forceinline__ void consume(const Result& result, const Work& work,
     add_up_and_store(sums, result, tile, memory, group);
   } else {
     // With PINGPONG the groups have a tile each, and one stores while the other multiplies.
-    const unsigned units = work.per_part.value;
+    const unsigned units = work.end();
     const bool second = PINGPONG && group;
     if (second) ring.skip(work.steps);
     int buffer = 0;
-    for (unsigned unit = cluster() + second * clusters(); unit < units;
+    for (unsigned unit = work.first() + second * clusters(); unit < units;
          unit += (1 + PINGPONG) * clusters()) {
       Sums sums;
       const Tile tile = work.tile(unit);
       const Biases biases(result, tile, group);
-      if (PINGPONG && unit != cluster()) sync_threads(TURN + group, 256);
+      if (PINGPONG && unit != work.first()) sync_threads(TURN + group, 256);
       multiply(sums, memory, ring, work.steps, group, PINGPONG && unit + clusters() < units);
       store(sums, biases, result, tile, memory, group, buffer);
       if (PINGPONG) ring.skip(work.steps);
@@ -186,11 +186,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, 1)
                      unsigned matrix_factor, unsigned per_band, unsigned band_factor,
                      unsigned height, unsigned height_factor, unsigned last_height,
                      unsigned last_factor, unsigned full_bands, unsigned across, unsigned steps,
-                     unsigned longer_splits, int x_is_batch, int y_is_batch, int stages, int batch,
-                     int m, int n, long long x_policy, long long y_policy) {
+                     unsigned longer_splits, unsigned per_round, int x_is_batch, int y_is_batch,
+                     int stages, int batch, int m, int n, long long x_policy, long long y_policy) {
   const Work work{{per_part, part_factor}, {per_matrix, matrix_factor}, {per_band, band_factor},
                   {height, height_factor}, {last_height, last_factor}, full_bands, across, steps,
-                  longer_splits, x_is_batch, y_is_batch, stages, batch, m, n, x_policy, y_policy};
+                  longer_splits, per_round, x_is_batch, y_is_batch, stages, batch, m, n, x_policy,
+                  y_policy};
+  if (!SPLIT && work.first() >= work.end()) return;
   extern __shared__ __align__(1024) unsigned char shared[];
   const Memory memory{unsigned(__cvta_generic_to_shared(shared)), work.stages};
   const int warp = uniform(threadIdx.x / 32);

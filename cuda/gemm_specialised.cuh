@@ -96,9 +96,12 @@ struct Work {
   Divisor per_part, per_matrix, per_band, height, last_height;  // all in units
   unsigned full_bands, across;
   unsigned steps, longer_splits;  // of 64 along k, in each split; the first few have one more
+  unsigned per_round;  // units. Each row of the grid has a round of them.
   int x_is_batch, y_is_batch, stages, batch, m, n;
   long long x_policy, y_policy;  // for L2
 
+  __device__ unsigned first() const { return blockIdx.y * per_round + cluster(); }
+  __device__ unsigned end() const { return min((blockIdx.y + 1) * per_round, per_part.value); }
   __device__ int x_rows() const { return SWAPPED ? n : m; }
   __device__ int y_rows() const { return SWAPPED ? m : n; }
 

@@ -16,55 +16,60 @@ from .schedule import NEIGHBOURS, STEP, Operand, Schedule
 class Rates(NamedTuple):
     """Times are in µs. An area of 1 is a tile of 128 x 256, and a row is 128 bytes of a slice."""
 
-    launch: float = 6.27
-    dram_mb: float = 0.322
+    launch: float = 6.3
+    dram_mb: float = 0.321
     # What may bound a step.
-    mma: float = 0.536  # for an area
-    throttled: float = 0.121  # more, when every SM draws power
-    shared_row: float = 0.353e-3  # written to shared memory, or read from it
-    received_row: float = 0.731e-3
-    issued_request: float = 0.546e-3
-    l2_request: float = 0.834e-3  # from every SM
-    hot_request: float = 11.6e-3  # more, if they all read the same line
-    latency: float = 1.14  # of a load, which the stages in flight divide
+    mma: float = 0.528  # for an area
+    throttled: float = 0.13  # more, when every SM draws power
+    shared_row: float = 0.36e-3  # written to shared memory, or read from it
+    received_row: float = 0.755e-3
+    issued_request: float = 0.545e-3
+    l2_request: float = 0.83e-3  # from every SM
+    hot_request: float = 12.1e-3  # more, if they all read the same line
+    latency: float = 1.13  # of a load, which the stages in flight divide
     # What adds to it.
-    request_power: float = 0.0149e-3  # for an area
+    request_power: float = 0.0179e-3  # for an area
     # The requests for a row, by its alignment in bytes.
-    requests_64: float = 1.45
+    requests_64: float = 1.49
     requests_32: float = 1.84
-    requests_16: float = 3.08
+    requests_16: float = 3.06
     # Stores.
-    store: float = 0.206
-    store_area: float = 0.693
-    l2_store_area: float = 1.25
-    last_store_area: float = 0.97
-    drained_mb: float = 0.185  # of the last wave's results
-    multicast: float = 0.157
+    store: float = 0.226
+    store_area: float = 0.567
+    tight_store_area: float = 0.291  # more, with three stages
+    l2_store_area: float = 1.26
+    last_store_area: float = 1.01
+    drained_mb: float = 0.166  # of the last wave's results
+    multicast: float = 0.156
     # Adding up a split of k.
-    cluster_sum: float = 0.621
-    cluster_sum_area: float = 4.73
-    second_kernel: float = 1.32
-    parts_area: float = 1.88
-    parts_mb: float = 0.37
+    cluster_sum: float = 0.617
+    cluster_sum_area: float = 4.64
+    second_kernel: float = 1.28
+    next_part: float = 3.42  # for a block that follows another
+    parts_area: float = 1.67
+    parts_mb: float = 0.4
     # Shares that are added to one of the above.
-    misaligned_received: float = 0.0781
-    multicast_received: float = 0.494
-    misaligned_store: float = 0.591
-    cut_sector_store: float = 0.302
-    narrow_store: float = 1.64
-    misaligned_read: float = 0.12
-    write: float = 0.115
-    cut_sector_write: float = 0.349
-    far_read: float = 0.0938  # of lines that blocks far apart share, across the L2
-    cluster_far_read: float = 0.48
-    cluster_read: float = 0.0377
-    cluster_l2: float = 0.71
-    drift: float = 0.431  # blocks fall out of step, and their requests are no longer joined
+    misaligned_received: float = 0.0963
+    multicast_received: float = 0.444
+    misaligned_store: float = 0.533
+    cut_sector_store: float = 0.328
+    narrow_store: float = 1.7
+    misaligned_read: float = 0.125
+    write: float = 0.142
+    cut_sector_write: float = 0.294
+    far_read: float = 0.0797  # of lines that blocks far apart share, across the L2
+    cluster_far_read: float = 0.482
+    cluster_read: float = 0.0384
+    cluster_l2: float = 0.728
+    drift: float = 0.435  # blocks fall out of step, and their requests are no longer joined
     last_wave: float = 0.161  # of the time that idle SMs would take, where DRAM is the bound
 
 
 RATES = Rates()
-_DRIFT_STEPS = 400  # of an area, after which half of it has happened
+_DRIFT_STEPS = 400  # of an area, after which half of the drift has happened
+# The fit times short bursts. In runs that reach the power limit, 128 x 256 was the steadiest tile,
+# so in a long product another must promise this much more.
+_OTHER_TILES = 0.035
 
 
 def usable_sms(sms: int, cluster_blocks: int) -> int:
@@ -89,7 +94,7 @@ def time_us(schedule: Schedule, sms: int, rates: Rates = RATES) -> float:
     busy, steps = min(blocks / sms, 1.0), cdiv(k, STEP * parts * cluster[2])
     drifted = 1 / (1 + _DRIFT_STEPS / (tiles * steps * area))
     step, l2_step = _step_us(schedule, busy, drifted, rates)
-    sums = steps * step
+    sums = steps * step * (1 + _OTHER_TILES * drifted * ((height, width) != (128, 256)))
 
     n, run = (x.rows, height) if swapped else (y.rows, width)
     alignment = 2 * math.gcd(64, n, run if run < n else 0)  # of a tile's rows in the result
@@ -97,6 +102,8 @@ def time_us(schedule: Schedule, sms: int, rates: Rates = RATES) -> float:
     stored = area * store_cost * (1 + slower + rates.cut_sector_store * swapped * (alignment < 32))
     store = rates.store + rates.store_area * stored
     tile = _longest(sums, sums / 2 + store) if pingpong else sums + store / resident**2
+    tile += rates.tight_store_area * stored * (schedule.stages == 3)
+    tile += (rates.next_part + rates.parts_area * area) * (parts > 1)
     tile = _longest(tile, steps * l2_step + rates.l2_store_area * stored)
 
     result_mb = 2e-6 * batch * x.rows * y.rows

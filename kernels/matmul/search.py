@@ -93,6 +93,8 @@ def _splits(tile: Schedule, sms: int, clusters: bool) -> Iterator[Schedule]:
     """Split k, so that too few tiles fill the GPU."""
     (down, across), steps = tile.units, cdiv(tile.problem.k, STEP)
     count = tile.problem.batch * down * across
+    if steps >= 256 and sms < 3 * count < 3 * sms:  # more parts may fill several waves better
+        yield from (tile._replace(parts=waves * sms // count) for waves in (2, 3, 4))
     if 2 * count > sms or steps < 8:
         return
     yield tile._replace(parts=min(sms // count, steps // 4))

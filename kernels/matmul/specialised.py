@@ -26,6 +26,7 @@ _STORE_COSTS, _UNALIGNED_STORE_COST = {None: 1.0, "relu": 1.2, "gelu": 2.5}, 1.0
 _UNUSED_MAP = bytes(128)
 _EVICT_NORMAL, _EVICT_FIRST = 0x1000 << 48, 0x12F0 << 48  # as `createpolicy` encodes them
 _L2_ELEMENTS = 25 << 20
+_ROUND_ELEMENTS = 5 * 128 * 256  # of the result. Half or twice as many were up to 7% slower.
 
 Map = TensorMap | bytes
 
@@ -62,8 +63,8 @@ def launch(p: Product, schedule: Schedule) -> torch.Tensor:
     aligned, partial = c.shape[2] % 8 == 0, schedule.parts > 1
     c_maps = _chunks(c, schedule) if aligned and schedule.splits == 1 else (_UNUSED_MAP,) * 2
     out = c.new_empty((schedule.parts, *c.shape), dtype=torch.float32) if partial else c
-    kernel, blocks, work = _work(schedule, sm_count(c))
-    kernel[blocks](
+    kernel, grid, work = _work(schedule, sm_count(c))
+    kernel[grid](
         *x_maps, *y_maps, *c_maps, out, p.bias, *work,
         threads=128 * schedule.groups + 128, shared_bytes=schedule.shared_bytes,
         BLOCK_M=schedule.height, BLOCK_N=schedule.width, GROUPS=schedule.groups,
@@ -106,22 +107,36 @@ def _chunks(c: torch.Tensor, schedule: Schedule) -> tuple[Map, Map]:
 
 
 @functools.lru_cache(maxsize=4096)
-def _work(schedule: Schedule, sms: int) -> tuple[CudaKernel, int, tuple[int, ...]]:
-    """Return the kernel, its blocks and its `Work`."""
+def _work(schedule: Schedule, sms: int) -> tuple[CudaKernel, tuple[int, int], tuple[int, ...]]:
+    """Return the kernel, its grid and its `Work`."""
     (batch, x, y, k, swapped, _), (down, across) = schedule.problem, schedule.units
     units, size, band = batch * down * across, math.prod(schedule.cluster), schedule.band
     resident = sms * schedule.resident // size
     clusters = units * schedule.parts if schedule.splits > 1 else min(units, resident)
+    per_round = _round_tiles(schedule) * clusters or units
     divisors = (units, down * across, band * across, band, down % band or band)
     m, n = (y.rows, x.rows) if swapped else (x.rows, y.rows)
     work = (
         *(field for divisor in divisors for field in (divisor, _factor(divisor))),
-        *(down // band, across, *divmod(cdiv(k, STEP), schedule.splits)),
+        *(down // band, across, *divmod(cdiv(k, STEP), schedule.splits), per_round),
         *(int(x.is_batch), int(y.is_batch), schedule.stages, batch, m, n),
         *(_policy(x, batch, k, across), _policy(y, batch, k, down)),
     )
     kernel = _EARLY_KERNEL if time_us(schedule, sms) < _EARLY_US else _KERNEL
-    return kernel, clusters * size, work
+    return kernel, (clusters * size, cdiv(units, per_round)), work
+
+
+def _round_tiles(schedule: Schedule) -> int:
+    """Return after how many tiles a block makes way for a new one, or 0 if it never does.
+
+    Where writing a large batch is the bound, some SMs run far ahead of the others, and the operands
+    that they share leave L2 in between. A new block goes to whichever SM is free.
+    """
+    batch, x, y, k, _, _ = schedule.problem
+    is_write_bound = k <= 256 and x.rows * y.rows >= 2 * k * (x.rows + y.rows)
+    if batch == 1 or not is_write_bound or batch * x.rows * y.rows < 3 * _L2_ELEMENTS:
+        return 0
+    return 2 * cdiv(_ROUND_ELEMENTS // 2, schedule.height * schedule.width)
 
 
 def _policy(x: Operand, batch: int, k: int, readers: int) -> int:

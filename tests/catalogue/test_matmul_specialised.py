@@ -31,6 +31,7 @@ PATHS = {
     "cluster-split": ((2, 24, 1000, 1480), True, (64, 24, 1), {"cluster": (1, 1, 3)}),
     "wide-split": ((1, 264, 520, 1480), False, (128, 256, 2), {"cluster": (1, 1, 2)}),
     "parts": ((2, 136, 264, 9000), True, (128, 144, 2), {"parts": 7}),
+    "waves-of-parts": ((1, 1000, 1096, 2000), False, (128, 128, 2), {"parts": 5}),
     "narrow": ((1, 5000, 16, 264), False, (128, 16, 1), {}),
 }
 
@@ -93,6 +94,8 @@ def test_each_path_with_a_bias_and_odd_sizes(hopper, path, less, activation):
         (1, 48, 1001, 4099),
         (1, 1001, 1003, 1005),
         (5, 77, 131, 53),
+        (1, 1472, 1600, 20000),
+        (83, 1000, 1016, 72),
     ],
 )
 @pytest.mark.parametrize("transposed", [False, True])
