@@ -38,7 +38,7 @@ def columns_from(start, BLOCK: tl.constexpr, ALIGN: tl.constexpr):
 
     Triton would give a thread 16 bytes of an aligned weight, and then load them one by one.
     """
-    return tl.max_contiguous(start + tl.arange(0, BLOCK), min(ALIGN, BLOCK))
+    return tl.max_contiguous(start + tl.arange(0, BLOCK), ALIGN if ALIGN < BLOCK else BLOCK)
 
 
 def should_peel(cols: int, stride: int) -> bool:
