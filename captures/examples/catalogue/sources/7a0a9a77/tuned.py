@@ -1,0 +1,108 @@
+"""The default attention functions, which pick the flash kernel that suits the inputs and GPU."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import torch
+
+from ..checks import check_inputs, require
+from ..device import capability, may_use_cuda
+from ..matmul.operands import precision
+from ..replay import replayed
+from ..tma import can_describe
+from . import decoding, decoding_cuda, flash_tma, flash_v2, flash_v3
+from .blocks import choose_blocks
+from .heads import Heads, heads
+
+
+@replayed(precision)
+def attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    causal: bool = False,
+    scale: float | None = None,
+    **config: int,
+) -> torch.Tensor:
+    """`softmax(q @ k.mT * scale) @ v` on (batch, heads, length, dim), with any strides."""
+    return _launch(heads(q, k, v, causal, scale), config)
+
+
+def causal_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    causal: bool = True,
+    scale: float | None = None,
+    **config: int,
+) -> torch.Tensor:
+    """`attention` in which query `i` sees the keys up to `i`."""
+    return attention(q, k, v, causal, scale, **config)
+
+
+@replayed(precision)
+def multi_head_attention(
+    q: torch.Tensor,
+    k: torch.Tensor,
+    v: torch.Tensor,
+    head_count: int,
+    causal: bool = False,
+    **config: int,
+) -> torch.Tensor:
+    """Attention on (batch, length, heads * dim), as projections give it and take it.
+
+    Heads are split and merged by strides alone. A narrower `k` and `v` have fewer heads.
+    """
+    op = "multi_head_attention"
+    check_inputs(op, q, k, v)
+    require(q.ndim == k.ndim == v.ndim == 3, op, "takes tensors of (batch, length, heads * dim)")
+    dim = q.shape[2] // head_count if head_count > 0 else 0
+    require(
+        dim > 0 and q.shape[2] == head_count * dim and k.shape[2] % dim == v.shape[2] % dim == 0,
+        op,
+        f"cannot split widths of {q.shape[2]}, {k.shape[2]} and {v.shape[2]} "
+        f"for {head_count} query heads",
+    )
+
+    def split(x: torch.Tensor) -> torch.Tensor:
+        return torch.unflatten(x, 2, (x.shape[2] // dim, dim)).transpose(1, 2)
+
+    h = heads(split(q), split(k), split(v), causal, None)
+    out = h.out.view(q.shape)
+    _launch(dataclasses.replace(h, out=split(out)), config)
+    return out
+
+
+def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
+    if h.is_empty:
+        return h.out.zero_()
+    has_tma = _has_tma(h)
+    takes_cuda = has_tma and may_use_cuda(h.q)
+    if "BLOCK_M" not in config and decoding.suits(h):
+        if takes_cuda and not config:
+            decoding_cuda.decode(h)
+        else:
+            decoding.decode(h, **config)
+    elif takes_cuda and (plan := flash_v3.choose_plan(packed := _packed(h), **config)):
+        flash_v3.launch(packed, plan)
+    else:
+        (flash_tma if has_tma else flash_v2).launch(h, choose_blocks(h, **config))
+    return h.out
+
+
+def _packed(h: Heads) -> Heads:
+    """Return the heads that share a key head as one, if they are short and lie back to back."""
+    _, sharing, q_len, _ = h.sizes
+    if sharing == 1 or q_len >= 128 or h.causal:
+        return h
+    if q_len > 1 and any(x.stride(1) != q_len * x.stride(2) for x in (h.q, h.out)):
+        return h
+    batch, key_heads, _, dim = h.k.shape
+    q, out = (x.view(batch, key_heads, -1, dim) for x in (h.q, h.out))
+    return dataclasses.replace(h, q=q, out=out)
+
+
+def _has_tma(h: Heads) -> bool:
+    is_described = all(map(can_describe, (h.q, h.k, h.v, h.out)))
+    return capability(h.q) == 90 and h.q.element_size() == 2 and is_described
