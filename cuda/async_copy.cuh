@@ -34,6 +34,14 @@ __device__ __forceinline__ void copy_once_async(void* to, const void* from, bool
                ::"r"(shared_address(to)), "l"(from), "r"(inside ? 16 : 0), "l"(EVICT_FIRST)
                : "memory");
 }
+
+// Copies one element by way of L1, or writes zero and reads nothing where `inside` is false.
+__device__ __forceinline__ void copy_element_async(float* to, const float* from, bool inside) {
+  asm volatile("{ .reg .pred outside; setp.eq.s32 outside, %2, 0;\n"
+               "cp.async.ca.shared.global.L2::128B [%0], [%1], 4, outside; }"
+               ::"r"(shared_address(to)), "l"(from), "r"(int(inside))
+               : "memory");
+}
 #endif
 
 // Closes a group: the copies that this thread has started since the last one.

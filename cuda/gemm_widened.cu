@@ -2,11 +2,11 @@
 // Widened to fp64, each term is exact, and infinities and subnormals need no care. One instruction
 // does the work of 32 multiply-adds a thread, which leaves time to copy odd rows by elements.
 //
-// It computes x @ y.T. The tensor cores take 16 rows of x at a time but 8 of y, so the host may pass
-// b.T as x and a as y. That is SWAPPED, and the tile is transposed on its way out.
+// It computes x @ y.T. The tensor cores take 16 rows of x at a time but 8 of y, so the host may
+// pass b.T as x and a as y. That is SWAPPED, and the tile is transposed on its way out.
 //
-// A tile's k is split between WARPS_K warps of a block, between the CLUSTER blocks of a cluster, and
-// between clusters. Each cluster stores a part of its own, which another kernel then adds.
+// A tile's k is split between WARPS_K warps of a block, between the CLUSTER blocks of a cluster,
+// and between clusters. Each cluster stores a part of its own, which another kernel then adds.
 #include "activation.cuh"
 #include "async_copy.cuh"
 
@@ -24,6 +24,8 @@
 #define CLUSTER 1
 #define X_LAYOUT 4
 #define Y_LAYOUT -4
+#define X_IN_L1 0
+#define Y_IN_L1 0
 #define C_VECTOR 4
 #define SWAPPED 0
 #define ACTIVATION 0
@@ -34,9 +36,11 @@ constexpr int THREADS = 32 * WARPS_M * WARPS_N * WARPS_K;
 constexpr int WARP_M = BLOCK_M / WARPS_M, WARP_N = BLOCK_N / WARPS_N, WARP_K = BLOCK_K / WARPS_K;
 using Sums = double[WARP_M / 16][WARP_N / 8][4];
 
-// A tile's rows of one operand, which pass through shared memory in slices of BLOCK_K. A slice keeps
-// the order that it has in memory: LINES of WIDTH, padded so that a warp reads from 32 banks.
-template <int ROWS, int LAYOUT>
+// A tile's rows of one operand, which pass through shared memory in slices of BLOCK_K. A slice
+// keeps the order that it has in memory: LINES of WIDTH, padded so that a warp reads from 32 banks.
+//
+// All blocks ask for the same few lines of a small operand, and queue for them in L2 unless IN_L1.
+template <int ROWS, int LAYOUT, bool IN_L1>
 struct Slices {
   static constexpr bool ALONG_K = LAYOUT > 0;
   static constexpr int VECTOR = ALONG_K ? LAYOUT : -LAYOUT;
@@ -74,7 +78,11 @@ struct Slices {
   }
 
   static __device__ void copy_vector(unsigned to, const float* from, int bytes) {
-    if constexpr (VECTOR == 4)
+    if constexpr (VECTOR == 4 && IN_L1)
+      asm volatile("cp.async.ca.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
+                   "r"(bytes)
+                   : "memory");
+    else if constexpr (VECTOR == 4)
       asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
                    "r"(bytes)
                    : "memory");
@@ -90,8 +98,8 @@ struct Slices {
   }
 };
 
-using X = Slices<BLOCK_M, X_LAYOUT>;
-using Y = Slices<BLOCK_N, Y_LAYOUT>;
+using X = Slices<BLOCK_M, X_LAYOUT, X_IN_L1>;
+using Y = Slices<BLOCK_N, Y_LAYOUT, Y_IN_L1>;
 
 // Adds eight terms to each of a warp's sums. `x` and `y` point to this lane's first elements.
 __device__ __forceinline__ void multiply(Sums& sums, const float* x, const float* y) {
@@ -193,11 +201,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
 #if CLUSTER > 1
     __cluster_dims__(CLUSTER, 1, 1)
 #endif
-    gemm_widened(const float* x, const float* y, float* c, const float* bias, int x_rows, int y_rows,
-                 int k, int depth, long long x_matrix, long long x_row, long long x_col,
+    gemm_widened(const float* x, const float* y, float* c, const float* bias, int x_rows,
+                 int y_rows, int k, int depth, long long x_matrix, long long x_row, long long x_col,
                  long long y_matrix, long long y_row, long long y_col, long long c_part) {
   extern __shared__ __align__(16) float shared[];
-  const unsigned down = (x_rows + BLOCK_M - 1u) / BLOCK_M, across = (y_rows + BLOCK_N - 1u) / BLOCK_N;
+  const unsigned down = (x_rows + BLOCK_M - 1u) / BLOCK_M;
+  const unsigned across = (y_rows + BLOCK_N - 1u) / BLOCK_N;
   // Tiles run along rows. If there are few, they run down columns, so that y is fetched only once.
   const bool runs_down = down <= 8 && down < across;
   const unsigned inner = runs_down ? down : across, outer = runs_down ? across : down;

@@ -125,6 +125,15 @@ def test_infinities_nan_and_numbers_too_large_to_scale(device, multiply):
     torch.testing.assert_close(multiply(a, b), want, equal_nan=True)
 
 
+@pytest.mark.gpu
+@pytest.mark.parametrize(("m", "n", "k"), [(40, 36, 3), (1500, 1501, 11), (3, 999, 4099)])
+def test_infinities_and_nan_stay_in_their_rows_and_columns(m, n, k):
+    a, b = torch.randn(m, k, device="cuda"), torch.randn(k, n, device="cuda") / 8
+    a[1, 0], a[-1, -1], b[-1, -1], b[0, 5] = torch.nan, torch.inf, -torch.inf, 1e37
+    want = (a.double() @ b.double()).float()
+    torch.testing.assert_close(gemm(a, b), want, equal_nan=True)
+
+
 @pytest.mark.parametrize("sms", [16, 132])
 def test_every_size_gets_a_plan_that_can_run(sms):
     rng = random.Random(sms)

@@ -17,10 +17,8 @@ _BLOCKS_PER_SM = 3
 
 
 def suits(p: Product) -> bool:
-    batch, m, n, k = p.sizes
-    if k <= 8:
-        return min(m, n) >= 8
-    return k <= 16 and min(m, n) >= 32 and batch * m * n > 1 << 21
+    _, m, n, k = p.sizes
+    return k <= 16 and min(m, n) >= 8
 
 
 def launch(p: Product) -> torch.Tensor:

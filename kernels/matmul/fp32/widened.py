@@ -18,6 +18,7 @@ from .widened_plan import Operand, Plan, count_tiles, operands
 
 _KERNEL = CudaKernel(CUDA_SOURCES / "gemm_widened.cu", "gemm_widened")
 ACTIVATIONS = (None, "relu", "gelu")
+_SMALL_ELEMENTS = 1 << 14
 
 
 def launch(p: Product, problem: Problem, plan: Plan) -> torch.Tensor:
@@ -48,9 +49,16 @@ def _settings(problem: Problem, plan: Plan) -> tuple[int, tuple[int, ...], dict[
         "WARPS_M": tile.warps[0], "WARPS_N": tile.warps[1], "WARPS_K": tile.warps[2],
         "STAGES": tile.stages, "RESIDENT": tile.resident, "CLUSTER": plan.cluster,
         "X_LAYOUT": x.layout, "Y_LAYOUT": y.layout,
+        "X_IN_L1": _fits_l1(x, problem.batch), "Y_IN_L1": _fits_l1(y, problem.batch),
         "C_VECTOR": 1 if n % 4 else 4, "SWAPPED": int(plan.is_swapped),
     }  # fmt: skip
     return count_tiles(problem, plan) * plan.cluster, (*sizes, *strides), options
+
+
+def _fits_l1(x: Operand, batch: int) -> int:
+    """Whether to keep it in L1. Single elements always are, and one row gains nothing."""
+    size = x.matrix.rows * x.matrix.cols * (batch if x.matrix.matrix_stride else 1)
+    return int(abs(x.layout) == 4 and x.matrix.rows > 1 and size <= _SMALL_ELEMENTS)
 
 
 def _slice_size(x: Operand, rows: int, depth: int) -> int:
