@@ -25,12 +25,14 @@ def conv_flat_kernel(
     x_image, x_channel, x_row, x_col, y_image, y_channel, y_pixel,
     CHANNELS: tl.constexpr, ROWS: tl.constexpr, COLS: tl.constexpr,
     STRIDE_Y: tl.constexpr, STRIDE_X: tl.constexpr, PAD_Y: tl.constexpr, PAD_X: tl.constexpr,
-    PLANAR: tl.constexpr, UNIT: tl.constexpr,
+    PLANAR: tl.constexpr, UNIT: tl.constexpr, Y_UNIT: tl.constexpr,
     BLOCK_M: tl.constexpr, BLOCK_N: tl.constexpr, BLOCK_K: tl.constexpr,
 ):  # fmt: skip
     DEPTH: tl.constexpr = ROWS * COLS * CHANNELS
     # Triton knows only whether an argument is a multiple of 16. This shows it a smaller factor.
     x_image, x_row, x_col = x_image // UNIT * UNIT, x_row // UNIT * UNIT, x_col // UNIT * UNIT
+    y_image, y_pixel = y_image // Y_UNIT * Y_UNIT, y_pixel // Y_UNIT * Y_UNIT
+    filters = filters // Y_UNIT * Y_UNIT
     across = tl.cdiv(filters, BLOCK_N)
     point = tl.program_id(0) // across * BLOCK_M + tl.arange(0, BLOCK_M)[:, None]
     out_channel = tl.program_id(0) % across * BLOCK_N + tl.arange(0, BLOCK_N)[None, :]
@@ -72,7 +74,7 @@ def suits(c: Convolution) -> bool:
 
 
 def vector_length(x: torch.Tensor) -> int:
-    """Return how many channels one load can take."""
+    """Return how many channels one load or store can take."""
     image, channel, row, col = x.stride()
     return math.gcd(8, x.shape[1], image, row, col) if channel == 1 else 1
 
@@ -91,6 +93,6 @@ def launch(c: Convolution) -> torch.Tensor:
     conv_flat_kernel[(cdiv(count, m) * cdiv(filters, n),)](
         c.x, weight, c.bias, c.y, count, height, width, out_width, out_height * out_width, filters,
         *c.x.stride(), *c.y_strides, channels, *c.weight.shape[2:], *c.stride, *c.padding,
-        is_planar, unit, m, n, k, num_stages=stages,
+        is_planar, unit, vector_length(c.y), m, n, k, num_stages=stages,
     )  # fmt: skip
     return c.y
