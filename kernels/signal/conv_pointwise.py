@@ -31,9 +31,11 @@ def suits(c: Convolution) -> bool:
     if not ((rows, cols) == c.stride == (1, 1) and c.padding == (0, 0)):
         return False
     if _is_one_matrix(c):
-        # Read from 240 shapes timed both ways: `conv_wgmma` has narrower tiles and boxes.
-        is_thin = filters <= 128 or channels % 64 > 0
-        gains = filters <= 32 or (is_thin and c.y.numel() // filters >= _MANY_PIXELS)
+        # Read from 145 thin layers, timed both ways on an H100. `conv_wgmma` has narrower tiles
+        # and boxes, and `gemm` stores a wide result faster.
+        pixels = c.y.numel() // filters
+        is_thin = filters <= 112 or (channels < 48 and pixels < 2 * _MANY_PIXELS)
+        gains = filters <= 32 or (is_thin and pixels >= _MANY_PIXELS)
         return not (gains and channels % 8 == filters % 8 == 0)
     # A bias takes a pass over the result. `conv_wgmma` takes one over the input instead.
     may_add = filters < 2 * channels and c.y.stride(1) % _VECTOR == 0
