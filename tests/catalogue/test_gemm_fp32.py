@@ -8,7 +8,7 @@ import pytest
 import torch
 from kprof_kernels import gemm
 from kprof_kernels.matmul import fp32
-from kprof_kernels.matmul.fp32 import shallow, split, split_plan, widened, widened_plan
+from kprof_kernels.matmul.fp32 import shallow, split, split_plan, vector, widened, widened_plan
 from kprof_kernels.matmul.fp32.problem import Matrix, Problem, problem_of
 from kprof_kernels.matmul.operands import product
 from torch.nn import functional
@@ -97,6 +97,19 @@ def test_shallow_products_are_exact_on_whole_numbers(m, n, k, layout):
     p = product(a, b, bias, "relu")
     p.c.fill_(torch.nan)
     assert torch.equal(shallow.launch(p).double(), (a.double() @ b.double() + bias).relu())
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(("m", "n", "k"), [(1, 9, 3), (1, 32, 83), (21, 1, 256), (1, 1, 70)])
+@pytest.mark.parametrize("transposed", [False, True])
+def test_many_small_products_with_a_vector_are_exact(hopper, m, n, k, transposed):
+    sizes = (2001, m, k), (2001, k, n), (n,)
+    a, b, bias = (torch.randint(-99, 99, size, device="cuda").float() for size in sizes)
+    a, b = (x.mT.contiguous().mT if transposed else x for x in (a, b))
+    p = product(a, b, bias, "relu")
+    p.c.fill_(torch.nan)
+    assert vector.suits(p)
+    assert torch.equal(fp32.launch(p).double(), (a.double() @ b.double() + bias).relu())
 
 
 @pytest.mark.gpu

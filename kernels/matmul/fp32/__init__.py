@@ -1,7 +1,8 @@
-"""The default fp32 product on sm_90, without TF32. It picks among three kernels.
+"""The default fp32 product on sm_90, without TF32. It picks among four kernels.
 
 `split` is the fastest where the arithmetic bounds a product. `widened` starts sooner, takes odd
-rows as they are, and is the most exact, which shows in short sums. `shallow` is for a few terms.
+rows as they are, and is the most exact, which shows in short sums. `shallow` is for a few terms,
+and `vector` for thousands of small matrices that each meet one vector.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ import torch
 from ...checks import is_interpreted
 from ...device import capability, may_use_cuda, sm_count
 from ..operands import Product, precision
-from . import shallow, split, split_plan, widened, widened_plan
+from . import shallow, split, split_plan, vector, widened, widened_plan
 from .problem import Problem, problem_of
 
 _SHORT_SUM = 128  # up to here, the split's truncation can show beside cuBLAS's rounding
@@ -27,6 +28,8 @@ def suits(p: Product) -> bool:
 def launch(p: Product) -> torch.Tensor:
     if may_use_cuda(p.a) and shallow.suits(p):
         return shallow.launch(p)
+    if may_use_cuda(p.a) and vector.suits(p):
+        return vector.launch(p)
     may_widen = may_use_cuda(p.a) and _has_fast_fp64(p.a.get_device())
     # The emulator, on which `kprof sanitize` runs CUDA kernels with no GPU, has no clusters.
     problem, clusters = problem_of(p), not is_interpreted()
