@@ -2,8 +2,8 @@
 // until their data is used. Before sm_80 they are plain copies.
 #pragma once
 
-// A policy for L2, as `createpolicy.fractional` encodes it.
-constexpr unsigned long long EVICT_FIRST = 0x12F0ull << 48;
+// Policies for L2, as `createpolicy.fractional` encodes them.
+constexpr unsigned long long EVICT_NORMAL = 0x1000ull << 48, EVICT_FIRST = 0x12F0ull << 48;
 
 __device__ __forceinline__ unsigned shared_address(const void* pointer) {
   return unsigned(__cvta_generic_to_shared(pointer));

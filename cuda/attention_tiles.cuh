@@ -19,7 +19,7 @@ class Tiles {
     unsigned head;
     int tile;
     do {
-      if (!(CAUSAL ? find_causal(head, tile) : find(head, tile))) return {};
+      if (!(CAUSAL && !STREAMS ? find_causal(head, tile) : find(head, tile))) return {};
       ++round;
     } while (CAUSAL && tile < 0);
     const int top = tile * BLOCK_M;
@@ -28,10 +28,11 @@ class Tiles {
   }
 
  private:
-  // Deals the tiles out head by head, so that the keys in use at one time stay in L2.
+  // Deals the tiles out head by head, so that the keys in use at one time stay in L2. Causal ones
+  // come this way, longest first, only if each has a block of its own.
   __device__ bool find(unsigned& head, int& tile) const {
     const unsigned index = round * gridDim.x + blockIdx.x;
-    head = index / tiles, tile = index % tiles;
+    head = index / tiles, tile = CAUSAL ? tiles - 1 - index % tiles : index % tiles;
     return head < heads;
   }
 

@@ -16,6 +16,8 @@ constexpr int Q_PANEL_BYTES = BLOCK_M * 128, KV_PANEL_BYTES = BLOCK_N * 128;
 constexpr int OUT_PANEL_BYTES = 16 * 128;
 // Where a group sees no more keys than this of its last block, it multiplies only these.
 constexpr int HALF_N = (BLOCK_N + 31) / 32 * 16;
+// STREAMS says that memory is the limit. Queries and results must then not push keys out of L2.
+constexpr unsigned long long USED_ONCE = STREAMS ? EVICT_FIRST : EVICT_NORMAL;
 
 template <int COUNT>
 struct Barriers {
@@ -62,12 +64,13 @@ struct Cursor {
 // `corner` is the first row, the head and the place in the batch.
 template <int COUNT, int PANEL_BYTES>
 __device__ __forceinline__ void fill(char (&buffers)[COUNT][PANELS][PANEL_BYTES], Cursor<COUNT> at,
-                                     const TensorMap& map, int3 corner) {
+                                     const TensorMap& map, int3 corner,
+                                     unsigned long long policy = EVICT_NORMAL) {
   at.wait_until_empty();
   arrive_expecting(at.full(), PANELS * PANEL_BYTES);
   for (int panel = 0; panel < PANELS; ++panel)
     load_tile(shared_address(buffers[at.stage][panel]), map, at.full(), 64 * panel, corner.x,
-              corner.y, corner.z);
+              corner.y, corner.z, policy);
 }
 
 __device__ __forceinline__ void produce(Shared& shared, const TensorMap& q, const TensorMap& k,
@@ -81,7 +84,7 @@ __device__ __forceinline__ void produce(Shared& shared, const TensorMap& q, cons
   for (Tile tile = tiles.next(); tile.blocks; tile = tiles.next()) {
     const int batch = tile.head / sizes.heads, head = tile.head % sizes.heads;
     const int key_head = unsigned(head) / sizes.sharing;
-    if (QUERIES_FIRST) fill(shared.q, q_ring.take(), q, {tile.top, head, batch});
+    if (QUERIES_FIRST) fill(shared.q, q_ring.take(), q, {tile.top, head, batch}, USED_ONCE);
 #pragma unroll 1
     for (int block = tile.blocks - 1; block >= 0; --block) {
       const int3 keys = {block * BLOCK_N, key_head, batch};
@@ -89,7 +92,7 @@ __device__ __forceinline__ void produce(Shared& shared, const TensorMap& q, cons
       if (values.x >= 0) fill(shared.kv, kv_ring.take(), v, values);
       values = keys;
       if (!QUERIES_FIRST && block == tile.blocks - 1)
-        fill(shared.q, q_ring.take(), q, {tile.top, head, batch});
+        fill(shared.q, q_ring.take(), q, {tile.top, head, batch}, USED_ONCE);
     }
   }
   if (values.x >= 0) fill(shared.kv, kv_ring.take(), v, values);
@@ -307,7 +310,7 @@ class Consumer {
 #pragma unroll
         for (int panel = first; panel < min(PANELS, first + OUT_PANELS); ++panel)
           store_tile(out, staged + (panel - first) * OUT_PANEL_BYTES, 64 * panel,
-                     done.top + warp * 16, head, batch);
+                     done.top + warp * 16, head, batch, USED_ONCE);
     }
   }
 

@@ -71,6 +71,16 @@ __device__ __forceinline__ void load_tile(unsigned to, const TensorMap& map, uns
       : "memory");
 }
 
+// The same, with a policy for L2.
+__device__ __forceinline__ void load_tile(unsigned to, const TensorMap& map, unsigned barrier,
+                                          int x, int y, int z, int w, unsigned long long policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%3, %4, %5, %6}], [%2], %7;" ::"r"(to),
+      "l"(&map), "r"(barrier), "r"(x), "r"(y), "r"(z), "r"(w), "l"(policy)
+      : "memory");
+}
+
 // The same in im2col mode: what one tap sees from a run of a filter's positions. The run starts at
 // (left, top), and wraps around rows and images.
 __device__ __forceinline__ void load_pixels(unsigned to, const TensorMap& map, unsigned barrier,
@@ -85,11 +95,12 @@ __device__ __forceinline__ void load_pixels(unsigned to, const TensorMap& map, u
 }
 
 __device__ __forceinline__ void store_tile(const TensorMap& map, unsigned from, int x, int y, int z,
-                                           int w) {
+                                           int w, unsigned long long policy) {
   asm volatile(
-      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%2, %3, %4, %5}], [%1];\n"
+      "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group.L2::cache_hint "
+      "[%0, {%2, %3, %4, %5}], [%1], %6;\n"
       "cp.async.bulk.commit_group;" ::"l"(&map),
-      "r"(from), "r"(x), "r"(y), "r"(z), "r"(w)
+      "r"(from), "r"(x), "r"(y), "r"(z), "r"(w), "l"(policy)
       : "memory");
 }
 

@@ -128,17 +128,30 @@ def _takes_halves(h: Heads, plan: Plan) -> bool:
     return whole < 8 and 0 < rest <= plan.keys // 2
 
 
+def _streams(h: Heads) -> bool:
+    """Whether memory is the limit, so that each tile should have a block of its own.
+
+    Those start in order, so a head's tiles read its keys at about the same time. Persistent blocks
+    drift apart: on an H100 they read 12% more at 16x40x343x256. The limits are where that cost
+    more than starting blocks does, in timings of random shapes on that card.
+    """
+    _, sharing, q_len, _ = h.sizes
+    return h.causal and h.q.shape[3] > 192 and sharing == 1 and q_len <= 1024
+
+
 def launch(h: Heads, plan: Plan) -> torch.Tensor:
     batch, count, q_len, dim = h.q.shape
     tiles = batch * count * cdiv(q_len, plan.queries)
     rows = (plan.queries, plan.keys, plan.keys, 16)
     maps = (TensorMap(x, (1, 1, n, 64)) for x, n in zip((h.q, h.k, h.v, h.out), rows, strict=True))
-    _KERNEL[(min(tiles, sm_count(h.q) * (2 if plan.queries == 64 else 1)),)](
+    resident = sm_count(h.q) * (2 if plan.queries == 64 else 1)
+    streams = tiles > resident and _streams(h)
+    _KERNEL[(tiles if streams else min(tiles, resident),)](
         *maps, batch, *h.sizes, h.exp2_scale,
         threads=2 * plan.queries + 128, shared_bytes=plan.shared_bytes,
         BF16=int(h.q.dtype == torch.bfloat16), CAUSAL=int(h.causal), DIM=dim,
         BLOCK_M=plan.queries, BLOCK_N=plan.keys, KV_STAGES=plan.kv_stages, Q_STAGES=plan.q_stages,
         Q_IN_REGISTERS=int(plan.q_in_registers), OUT_PANELS=plan.out_panels,
-        HALVES=int(_takes_halves(h, plan)),
+        HALVES=int(_takes_halves(h, plan)), STREAMS=int(streams),
     )  # fmt: skip
     return h.out

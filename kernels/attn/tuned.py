@@ -79,16 +79,22 @@ def _launch(h: Heads, config: dict[str, int]) -> torch.Tensor:
         return h.out.zero_()
     has_tma = _has_tma(h)
     takes_cuda = has_tma and may_use_cuda(h.q)
-    if "BLOCK_M" not in config and decoding.suits(h):
-        if takes_cuda and not config:
-            decoding_cuda.decode(h)
-        else:
-            decoding.decode(h, **config)
+    decodes = "BLOCK_M" not in config and decoding.suits(h)
+    if decodes and (config or not takes_cuda):
+        decoding.decode(h, **config)
+    elif decodes and not _is_mostly_output(h):
+        decoding_cuda.decode(h)
     elif takes_cuda and (plan := flash_v3.choose_plan(packed := _packed(h), **config)):
         flash_v3.launch(packed, plan)
     else:
         (flash_tma if has_tma else flash_v2).launch(h, choose_blocks(h, **config))
     return h.out
+
+
+def _is_mostly_output(h: Heads) -> bool:
+    """Whether many heads share a few keys. `attention_wgmma` stores their results sooner."""
+    _, sharing, q_len, k_len = h.sizes
+    return q_len == 1 and sharing > 16 and k_len <= 256 and h.q.shape[3] <= 128
 
 
 def _packed(h: Heads) -> Heads:

@@ -59,6 +59,12 @@ def test_head_widths(run, dim):
 
 
 @on_gpu
+@pytest.mark.parametrize(("queries", "keys"), [(100, 100), (343, 343), (300, 900), (700, 130)])
+def test_short_wide_causal_tiles_have_a_block_each(run, queries, keys):
+    check(run, *inputs(run, 7, 20, 20, queries, keys, 256), causal=True)
+
+
+@on_gpu
 @pytest.mark.parametrize("dtype", ["fp16", "bf16"])
 @either_mask
 @pytest.mark.parametrize("dim", [64, 128])
@@ -103,6 +109,7 @@ def test_nan_and_infinite_scores_in_any_block(run, causal, queries):
         (2, 12, 4, 7, 1000, 24),
         (3, 16, 8, 2, 777, 160),
         (1, 71, 1, 1, 2000, 64),
+        (9, 32, 1, 1, 85, 128),
         (2, 32, 4, 23, 900, 128),  # too many rows to decode, so the heads are packed
     ],
 )
