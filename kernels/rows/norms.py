@@ -23,7 +23,7 @@ from .norm_checks import check_norm
 from .norms_split import launch_split, should_split
 from .norms_wide import WIDEST_HELD, Tensors, launch_wide, load_input, store_scaled
 from .shifted import place_of, shifted, should_shift
-from .tiling import choose_tile, plain_tile
+from .tiling import choose_tile, layernorm_program, plain_tile
 
 # The first programs wait for memory to send the weights. Up to this width a row has the registers
 # to ask for them first, and so waits once. A barrier keeps ptxas from moving those loads down.
@@ -249,6 +249,8 @@ def _normalise(
     if block:
         tile, warps = plain_tile(x, cols, stride, block, tile_rows, warps)
     else:
+        if centre and not (tile_rows or warps):
+            tile_rows, warps = layernorm_program(x, rows, cols, stride)
         # The weights of a peeled row are not aligned with it, unless they are shifted.
         may_peel = not centre or should_shift(x.element_size(), rows, cols)
         tile, warps = choose_tile(

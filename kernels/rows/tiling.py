@@ -96,6 +96,22 @@ def choose_tile(
     return _tile(x, cols, stride, block, tile_rows, peel, chunk), warps
 
 
+def layernorm_program(
+    x: torch.Tensor, rows: int, cols: int, stride: int
+) -> tuple[int, int] | tuple[None, None]:
+    """Return a program's rows and warps where layernorm gains by a shorter thread, else Nones.
+
+    These launches wait for memory once, so the length of a thread's code counts.
+    """
+    if x.element_size() == 2 and alignment(cols, stride) >= 8:
+        sms = sm_count(x)
+        if 512 < cols <= 1024 and rows <= sms:
+            return 1, 4  # one vector to a thread, not two
+        if cols == 24 and _SMALL_LOAD // 2 < rows * cols // sms <= _SMALL_LOAD * 9 // 8:
+            return 64, 4  # two rows to a thread, not four
+    return None, None
+
+
 def _tile(
     x: torch.Tensor, cols: int, stride: int, block: int, tile_rows: int, peel: bool, chunk: int
 ) -> Tile:

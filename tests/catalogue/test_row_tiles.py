@@ -58,6 +58,10 @@ def test_a_thread_takes_several_narrow_rows_when_there_are_many(name, device):
     check(name, (175 * sm_count(torch.empty(0, device=device)) + 1, 24), "fp16", device)
 
 
+def test_layernorm_of_a_few_rows_with_one_vector_to_a_thread(device):
+    check("layernorm", (4, 896), "bf16", device)
+
+
 @pytest.mark.parametrize("name", NORMS)
 def test_rows_that_are_split_held_whole_and_read_twice(name, device):
     sms = sm_count(torch.empty(0, device=device))
