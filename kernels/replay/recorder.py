@@ -104,7 +104,12 @@ class _Recorder(torch.overrides.TorchFunctionMode):
             self.on_launch(compiled[(*grid, 1, 1)[:3]], bound.args)
         return compiled
 
-    def on_launch(self, launch: Callable[..., object], values: Sequence[Any]) -> None:
+    def on_launch(
+        self,
+        launch: Callable[..., object],
+        values: Sequence[Any],
+        set_context: Callable[[], None] | None = None,
+    ) -> None:
         if threading.get_ident() != self._thread:
             return
         constants, pointers = [*values], []
@@ -118,7 +123,7 @@ class _Recorder(torch.overrides.TorchFunctionMode):
                 constants[position] = None
             elif not _is_constant(value):
                 self._is_whole = False
-        self._steps.append(Step(launch, tuple(constants), tuple(pointers)))
+        self._steps.append(Step(launch, tuple(constants), tuple(pointers), set_context))
 
     def replay_of(self, result: Any) -> Replay | None:
         made = self._buffers[self._inputs :]

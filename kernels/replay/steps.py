@@ -29,6 +29,7 @@ class Step(NamedTuple):
     launch: Callable[..., object]
     values: tuple[Any, ...]  # with None for each pointer
     pointers: tuple[Pointer, ...]
+    set_context: Callable[[], None] | None  # encoding a tensor map needs one
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,9 @@ class Replay:
             for shape, strides, dtype, device in self.allocations
         ]
         addresses = inputs + [tensor.data_ptr() for tensor in made]
-        for launch, constants, pointers in self.steps:
+        for launch, constants, pointers, set_context in self.steps:
+            if set_context:
+                set_context()
             values = [*constants]
             for position, buffer, offset_bytes, argument in pointers:
                 values[position] = argument(addresses[buffer] + offset_bytes)

@@ -4,6 +4,7 @@ import ctypes
 import hashlib
 import json
 import struct
+import threading
 
 import kprof_kernels as ops
 import torch
@@ -24,6 +25,7 @@ class OnGpu(torch.overrides.TorchFunctionMode):
 
 def encode(mode, address, *layout):
     """A tensor map's address, and a digest of the rest."""
+    assert thread.has_context, "the driver encodes a map only in a thread that has a context"
     text = repr([[*part] if isinstance(part, ctypes.Array) else part for part in layout[3]])
     digest = hashlib.sha256(repr((mode, *layout[:3], text, layout[4])).encode()).digest()
     return struct.pack("<Q120s", address, digest)
@@ -40,6 +42,10 @@ def launch(function, *shape):
     sent.append([function._symbol, *shape[:4], shape[5]])
 
 
+def set_context(function):
+    thread.has_context = True
+
+
 def launcher(source, metadata):
     def run(x, y, z, stream, function, *rest):
         values = [v.data_ptr() if isinstance(v, torch.Tensor) else v for v in rest[4:]]
@@ -51,6 +57,8 @@ def launcher(source, metadata):
 def launches(op, args):
     """Return the launches, with each address as a place in an input, a result or other memory."""
     sent.clear()
+    thread.has_context = False  # as in a new thread
+    driver.encode_tensor_map.cache_clear()
     result = op(*args)
     results = result if isinstance(result, tuple) else (result,)
     tensors = [x for x in (*args, *results) if isinstance(x, torch.Tensor)]
@@ -88,10 +96,11 @@ CASES = {
     "copied": (ops.layernorm, lambda: (new(384, 64).T, new(384), new(384))),
 }
 
-sent, report = [], {}
+sent, report, thread = [], {}, threading.local()
 OnGpu().__enter__()
 checks._check_device = lambda op, device: None
 driver._encode, driver.LoadedFunction.launch, parameters.Packer.fill = encode, launch, fill
+driver.LoadedFunction.set_context = set_context
 triton.runtime.driver.active.launcher_cls = launcher
 for name, (op, make) in CASES.items():
     first = make()

@@ -58,9 +58,12 @@ class Call:
         return self.block[0] * self.block[1] * self.block[2]
 
 
+# It takes a function that repeats a launch, its values, and one that sets the thread's context.
+Listener = Callable[[Callable[..., None], tuple[Any, ...], Callable[[], None]], None]
+
 _handlers: list[Callable[[Call], None]] = []
 _watchers: list[Callable[[Call], bool | None]] = []
-_listeners: list[Callable[[Callable[..., None], tuple[Any, ...]], None]] = []
+_listeners: list[Listener] = []
 
 
 def watched(watcher: Callable[[Call], bool | None]) -> AbstractContextManager[None]:
@@ -73,10 +76,8 @@ def diverted(handler: Callable[[Call], None]) -> AbstractContextManager[None]:
     return _listed(_handlers, handler)
 
 
-def reported(
-    listener: Callable[[Callable[..., None], tuple[Any, ...]], None],
-) -> AbstractContextManager[None]:
-    """After each launch, give `listener` a function that repeats it, and the values it took."""
+def reported(listener: Listener) -> AbstractContextManager[None]:
+    """After each launch, tell `listener` how to repeat it."""
     return _listed(_listeners, listener)
 
 
@@ -148,7 +149,7 @@ class CudaKernel:
                 loaded = self._loaded[key] = _LoadedBuild(described(), device, self._starts_early)
             loaded.launch(grid, *values)
         for listener in _listeners:
-            listener(functools.partial(loaded.launch, grid), values)
+            listener(functools.partial(loaded.launch, grid), values, loaded.function.set_context)
 
 
 class DependentKernel(CudaKernel):
@@ -176,13 +177,13 @@ class _LoadedBuild:
         arch = "sm_{}{}".format(*torch.cuda.get_device_capability(device))
         kernel = self._kernel = build(call, arch)
         self._slots = parameter_slots(call, kernel)
-        self._function = driver.LoadedFunction(kernel.cubin, kernel.symbol, device)
+        self.function = driver.LoadedFunction(kernel.cubin, kernel.symbol, device)
         self._stream = functools.partial(stream_getter(), device)
         self._starts_early = starts_early
         self._packers: dict[tuple[type, ...], parameters.Packer] = {}
 
     def launch(self, grid: Dims, *values: Any) -> None:
-        kernel, function, types = self._kernel, self._function, tuple(map(type, values))
+        kernel, function, types = self._kernel, self.function, tuple(map(type, values))
         # It is taken out while in use, so that another thread makes one of its own.
         packer = self._packers.pop(types, None)
         packer = packer or parameters.Packer(kernel.name, self._slots, values)
