@@ -15,7 +15,7 @@ from .operands import Product
 from .steps import finish
 
 _KERNEL = DependentKernel(CUDA_SOURCES / "gemm_add_parts.cu", "gemm_add_parts")
-_ACTIVATIONS = (None, "relu", "gelu")
+ACTIVATIONS = (None, "relu", "gelu")  # by the number in the macro ACTIVATION
 _MOST_THREADS, _LOADS_AT_ONCE = 512, 8
 # A block asks for over half an SM's, and uses none. If several fitted, they would all crowd onto
 # the few SMs that the kernel before leaves first.
@@ -44,7 +44,7 @@ def store_macros(p: Product, *, finished: bool) -> dict[str, int]:
     return {
         "BF16": int(p.c.dtype == torch.bfloat16),
         "BIAS": int(finished and p.bias is not None),
-        "ACTIVATION": _ACTIVATIONS.index(p.activation if finished else None),
+        "ACTIVATION": ACTIVATIONS.index(p.activation if finished else None),
     }
 
 

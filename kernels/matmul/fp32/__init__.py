@@ -39,7 +39,6 @@ def launch(p: Product) -> torch.Tensor:
     return split.launch(p, plan)
 
 
-@functools.cache
 def _has_fast_fp64(device: int) -> bool:
     """The H800 and the H20 are sm_90 too, but have little fp64."""
     return any(model in torch.cuda.get_device_name(device) for model in ("H100", "H200"))

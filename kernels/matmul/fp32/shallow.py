@@ -9,7 +9,7 @@ from kprof.worker.cuda.kernel import CudaKernel
 from ...device import CUDA_SOURCES, sm_count
 from ...sizes import cdiv, clamp
 from ..operands import Product, strides
-from .widened import ACTIVATIONS
+from ..parts import ACTIVATIONS
 
 _KERNEL = CudaKernel(CUDA_SOURCES / "gemm_shallow.cu", "gemm_shallow")
 _SIDE = 128

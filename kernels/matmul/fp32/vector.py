@@ -9,8 +9,8 @@ from kprof.worker.cuda.kernel import CudaKernel
 from ...device import CUDA_SOURCES
 from ...sizes import cdiv, next_power_of_2
 from ..operands import Product
+from ..parts import ACTIVATIONS
 from .problem import problem_of
-from .widened import ACTIVATIONS
 from .widened_plan import operands
 
 _KERNEL = CudaKernel(CUDA_SOURCES / "gemm_vector.cu", "gemm_vector")

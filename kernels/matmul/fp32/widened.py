@@ -12,12 +12,11 @@ from kprof.worker.cuda.kernel import CudaKernel
 
 from ...device import CUDA_SOURCES
 from ..operands import Product
-from ..parts import add_parts
+from ..parts import ACTIVATIONS, add_parts
 from .problem import Problem
 from .widened_plan import Operand, Plan, count_tiles, operands
 
 _KERNEL = CudaKernel(CUDA_SOURCES / "gemm_widened.cu", "gemm_widened")
-ACTIVATIONS = (None, "relu", "gelu")
 _SMALL_ELEMENTS = 1 << 14
 
 
